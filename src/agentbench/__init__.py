@@ -1,0 +1,1 @@
+"""Run coding agents on tasks, in sandboxes, and grade their work."""

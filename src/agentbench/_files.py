@@ -1,0 +1,186 @@
+"""Files that go into a sandbox: a folder on this machine, or a mapping in memory."""
+
+import codecs
+import hashlib
+import io
+import os
+import posixpath
+import stat
+import tarfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, cast
+
+import attrs
+import pathspec
+
+from agentbench._blob import CHUNK, Blob
+from agentbench._values import StrPath, relative_path
+
+
+@attrs.frozen
+class Entry:
+    """A file, with its bytes or where to read them; a link; or, with neither, a folder."""
+
+    path: str
+    content: bytes | Path | None = attrs.field(default=None, repr=False)
+    mode: int = 0o755
+    link: str | None = None
+
+    def open(self) -> IO[bytes]:
+        if isinstance(self.content, Path):
+            return self.content.open("rb")
+        return io.BytesIO(self.content or b"")
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+
+@attrs.frozen
+class Files:
+    """A set of files. A folder is read each time it is used, and its links are never followed.
+
+    `exclude` holds gitignore patterns. With `scripts`, a shell script saved with CRLF or a BOM is
+    given Unix line ends, without which it would not run.
+    """
+
+    folder: Path | None = None
+    entries: tuple[Entry, ...] = attrs.field(default=(), repr=lambda value: f"<{len(value)}>")
+    exclude: tuple[str, ...] = attrs.field(default=(), repr=False)
+    scripts: bool = attrs.field(default=False, repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.folder or self.entries)
+
+    def walk(self) -> Iterator[Entry]:
+        """Every entry, a folder before what it holds. This blocks."""
+        found = _walk(self.folder, "", patterns(self.exclude)) if self.folder else ()
+        for source in (found, self.entries):
+            yield from map(_as_unix_script, source) if self.scripts else source
+
+    def load(self) -> "Files":
+        """The same files in memory, to send to another machine. This blocks."""
+        return Files(
+            entries=tuple(
+                entry if entry.content is None else attrs.evolve(entry, content=entry.read())
+                for entry in self.walk()
+            )
+        )
+
+    def digest(self) -> str:
+        """A hash of names, bytes, links and run bits. This blocks."""
+        digest = hashlib.sha256()
+        for entry in self.walk():
+            digest.update(repr((entry.path, entry.link, bool(entry.mode & 0o100))).encode())
+            with entry.open() as file:
+                while chunk := file.read(CHUNK):
+                    digest.update(chunk)
+        return digest.hexdigest()
+
+    def links_out(self) -> list[str]:
+        """The links that lead out of the folder. This blocks."""
+        return [
+            entry.path
+            for entry in self.walk()
+            if self.folder
+            and entry.link is not None
+            and (
+                os.path.isabs(entry.link)
+                or not Path(os.path.realpath(self.folder / entry.path)).is_relative_to(self.folder)
+            )
+        ]
+
+
+FilesLike = Files | StrPath | Mapping[str, str | bytes]
+
+
+def as_files(source: FilesLike | None) -> Files:
+    """Files from a folder or a mapping, in which a text that starts with `#!` is executable."""
+    if source is None or isinstance(source, Files):
+        return source or Files()
+    if isinstance(source, Mapping):
+        return Files(entries=tuple(_entry(path, source[path]) for path in sorted(source)))
+    folder = Path(source).expanduser().resolve()
+    if not folder.is_dir():
+        raise ValueError(f"{os.fspath(source)!r} is not a folder")
+    return Files(folder)
+
+
+def patterns(lines: Iterable[str]) -> pathspec.GitIgnoreSpec:
+    return pathspec.GitIgnoreSpec.from_lines(lines)
+
+
+def literal_pattern(path: str) -> str:
+    """The gitignore pattern for just this relative path."""
+    return "/" + "".join(f"\\{char}" if char in "\\*?[] " else char for char in path)
+
+
+def write_tar(blob: Blob, mode: Any = "w", **options: Any) -> tarfile.TarFile:
+    # Of the formats that allow long names, GNU's alone keeps bytes that are not UTF-8 as they are.
+    return tarfile.open(
+        fileobj=cast("IO[bytes]", blob), mode=mode, format=tarfile.GNU_FORMAT, **options
+    )
+
+
+def pack(entries: Iterable[Entry], root: str, owner: tuple[int, int], mtime: int) -> Blob:
+    """A tar that puts `entries` under `root` when unpacked at `/`. This blocks."""
+    blob = Blob()
+    with write_tar(blob) as tar:
+        # Unlisted parents would belong to root; listing those of `/` would change system folders.
+        for entry in entries if root == "/" else _with_parents(entries):
+            info = tarfile.TarInfo(posixpath.join(root, entry.path).lstrip("/"))
+            info.mode, info.mtime, (info.uid, info.gid) = entry.mode, mtime, owner
+            if entry.link is not None:
+                info.type, info.linkname = tarfile.SYMTYPE, entry.link
+            elif entry.content is None:
+                info.type = tarfile.DIRTYPE
+            with entry.open() as file:
+                info.size = file.seek(0, os.SEEK_END)
+                file.seek(0)
+                tar.addfile(info, file)
+    return blob
+
+
+def _with_parents(entries: Iterable[Entry]) -> Iterator[Entry]:
+    listed = set()
+    for entry in entries:
+        parts = entry.path.split("/")
+        for depth in range(1, len(parts)):
+            if (parent := "/".join(parts[:depth])) not in listed:
+                listed.add(parent)
+                yield Entry(parent)
+        listed.add(entry.path)
+        yield entry
+
+
+def _entry(path: str, content: str | bytes) -> Entry:
+    if not isinstance(content, str | bytes):
+        raise ValueError(f"the content of {path!r} must be text or bytes")
+    data = content.encode() if isinstance(content, str) else content
+    return Entry(relative_path(path), data, 0o755 if data.startswith(b"#!") else 0o644)
+
+
+def _walk(folder: Path, prefix: str, excluded: pathspec.GitIgnoreSpec) -> Iterator[Entry]:
+    for item in sorted(os.scandir(folder), key=lambda item: item.name):
+        path, mode = prefix + item.name, item.stat(follow_symlinks=False).st_mode
+        if excluded.patterns and excluded.match_file(path + "/" * stat.S_ISDIR(mode)):
+            continue
+        if stat.S_ISLNK(mode):
+            yield Entry(path, link=os.readlink(item))
+        elif stat.S_ISDIR(mode):
+            yield Entry(path, mode=mode & 0o777 | 0o700)
+            yield from _walk(Path(item), path + "/", excluded)
+        elif stat.S_ISREG(mode):
+            # A copy from a read-only checkout must still be the agent's to edit.
+            yield Entry(path, Path(item), mode & 0o777 | 0o600)
+
+
+def _as_unix_script(entry: Entry) -> Entry:
+    with entry.open() as file:
+        first = file.readline(4096)
+    is_script = entry.path.endswith(".sh") or first.removeprefix(codecs.BOM_UTF8).startswith(b"#!")
+    if not (is_script and (first.endswith(b"\r\n") or first.startswith(codecs.BOM_UTF8))):
+        return entry
+    content = entry.read().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    return attrs.evolve(entry, content=content)

@@ -1,0 +1,62 @@
+"""Converters for the arguments that many classes share."""
+
+import math
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+
+StrPath = str | os.PathLike[str]
+Duration = float | timedelta
+
+
+def seconds(duration: Duration) -> float:
+    """A time limit in seconds. Raises `ValueError` unless it is positive and finite."""
+    value = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise ValueError(f"a time limit is a positive number of seconds, not {duration!r}")
+    return float(value)
+
+
+def strings(values: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
+    """Several strings, where one alone is not to be taken letter by letter."""
+    return tuple(map(os.fspath, [values] if isinstance(values, str | os.PathLike) else values))
+
+
+def variable_name(name: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError(f"{name!r} is no variable name: use letters, digits and underscores")
+    return name
+
+
+def variables(env: Mapping[str, object]) -> dict[str, str]:
+    for name, value in env.items():
+        if "\0" in str(value):
+            raise ValueError(f"the variable {name} holds a NUL character")
+    return {variable_name(name): str(value) for name, value in env.items()}
+
+
+def relative_path(path: StrPath) -> str:
+    """A normalised path that stays inside the folder it is joined to."""
+    text = os.fspath(path)
+    if text.startswith("/") or ".." in text.split("/") or "\0" in text:
+        raise ValueError(f"{text!r} leaves its folder: use a relative path without '..'")
+    if posixpath.normpath(text) == ".":
+        raise ValueError(f"{text!r} names no file")
+    return posixpath.normpath(text)
+
+
+def absolute_path(path: StrPath) -> str:
+    """A normalised path in a sandbox, other than its root."""
+    text = os.fspath(path)
+    if not text.startswith("/") or ".." in text.split("/") or "\0" in text:
+        raise ValueError(f"{text!r} must be an absolute path without '..'")
+    if not posixpath.normpath(text).strip("/"):
+        raise ValueError("the root folder will not do: name a path inside it")
+    return "/" + posixpath.normpath(text).lstrip("/")
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether a normalised path is `folder` or lies under it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")

@@ -1,0 +1,1 @@
+"""Sandboxes, apart from what runs them."""

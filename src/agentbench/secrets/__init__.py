@@ -1,0 +1,6 @@
+"""Looking secrets up, and keeping them out of what is stored."""
+
+from agentbench.secrets.mask import Mask
+from agentbench.secrets.source import Resolved, Secrets, SecretSource, resolve
+
+__all__ = ["Mask", "Resolved", "SecretSource", "Secrets", "resolve"]

@@ -1,0 +1,74 @@
+"""Replacing secrets with asterisks, byte for byte, so that sizes and offsets stay true."""
+
+import io
+import json
+from collections.abc import Iterable
+from typing import IO, Any
+
+import attrs
+
+MIN_LENGTH = 8  # Shorter values stand in ordinary text by chance.
+
+
+@attrs.frozen
+class Mask:
+    """The secrets to hide, as they are and as JSON writes them."""
+
+    _needles: tuple[bytes, ...] = attrs.field(default=(), repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self._needles)
+
+    def including(self, values: Iterable[str]) -> "Mask":
+        forms = {
+            form.encode(errors="surrogateescape")
+            for value in values
+            if len(value) >= MIN_LENGTH
+            for form in (value, value.strip(), json.dumps(value)[1:-1])
+            if len(form) >= MIN_LENGTH
+        }
+        return Mask(tuple(sorted({*self._needles, *forms}, key=lambda form: (-len(form), form))))
+
+    def __call__(self, data: bytes) -> bytes:
+        for needle in self._needles:
+            data = data.replace(needle, b"*" * len(needle))
+        return data
+
+    def text(self, text: str) -> str:
+        for needle in self._needles:
+            text = text.replace(needle.decode(errors="surrogateescape"), "*" * len(needle))
+        return text
+
+    def split(self, data: bytes) -> tuple[bytes, bytes]:
+        """Mask the start of a stream: what is settled, and the end to put before the next part."""
+        if not self._needles:
+            return data, b""
+        cut = max(0, len(data) - len(self._needles[0]) + 1)
+        for needle in self._needles:  # Keep whole any secret that lies across the cut.
+            start = data.find(needle, max(0, cut - len(needle) + 1), cut + len(needle) - 1)
+            cut = cut if start < 0 else start
+        return self(data)[:cut], data[cut:]
+
+    def reader(self, file: IO[bytes]) -> IO[bytes]:
+        """`file`, masked as it is read."""
+        return io.BufferedReader(_Reader(self, file)) if self else file
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, mask: Mask, file: IO[bytes]) -> None:
+        self._mask, self._file = mask, file
+        self._ready, self._held = io.BytesIO(), b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (count := self._ready.readinto(buffer)):
+            if chunk := self._file.read(1 << 20):
+                settled, self._held = self._mask.split(self._held + chunk)
+            elif self._held:
+                settled, self._held = self._mask(self._held), b""
+            else:
+                break
+            self._ready = io.BytesIO(settled)
+        return count

@@ -1,0 +1,67 @@
+"""From the names that a contract declares to their values."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Protocol
+
+import attrs
+
+from agentbench.errors import ContractError, Fault
+
+
+class SecretSource(Protocol):
+    """Somewhere that secrets are kept by name."""
+
+    async def get(self, name: str) -> str | None:
+        """The secret's text, or `None` if there is none by that name."""
+
+
+@attrs.frozen
+class Resolved:
+    """Values by variable that were looked up already, so that each stage need not ask again."""
+
+    values: Mapping[str, str] = attrs.field(repr=False)
+
+
+Secrets = SecretSource | Mapping[str, str] | Resolved | None
+
+
+async def resolve(
+    names: Mapping[str, str], source: Secrets, *, optional: Collection[str] = ()
+) -> Resolved:
+    """Look up each variable's secret, and raise one `ContractError` for all that are missing."""
+    if isinstance(source, Resolved):
+        return source
+    fetched: dict[str, str | None] = {}
+    if source is not None and not isinstance(source, Mapping):
+        fetched = {name: await source.get(name) for name in dict.fromkeys(names.values())}
+    known = source if isinstance(source, Mapping) else fetched
+    values, faults = {}, []
+    for variable, name in names.items():
+        try:
+            values[variable] = _pick(variable, name, known)
+        except LookupError as error:
+            if variable not in optional:
+                faults.append(Fault(str(error), key=variable))
+    if faults:
+        raise ContractError(faults)
+    return Resolved(values)
+
+
+def _pick(variable: str, name: str, known: Mapping[str, str | None]) -> str:
+    found = name if known.get(name) is not None else variable
+    if (value := known.get(found)) is None:
+        raise LookupError(f"the secret {name!r} is missing: pass it in secrets=")
+    if not isinstance(value, str) or "\0" in value:
+        raise LookupError(f"the secret {name!r} must be text without a NUL character")
+    try:
+        members = json.loads(value)
+    except ValueError:
+        return value
+    if isinstance(members, dict) and variable in members:
+        member = members[variable]
+        return member if isinstance(member, str) else json.dumps(member)
+    if isinstance(members, dict) and found != variable:
+        # The whole object would hand over its other members, which nobody granted.
+        raise LookupError(f"the secret {name!r} is a JSON object with no member {variable!r}")
+    return value

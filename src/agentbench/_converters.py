@@ -25,7 +25,7 @@ def raising(error: type[InputError]) -> Callable[[type, Fields], Fields]:
 
     def guard(field: "attrs.Attribute[Any]") -> "attrs.Attribute[Any]":
         convert: Any = field.converter
-        if convert is None or field.inherited:
+        if convert is None:
             return field
 
         def guarded(value: Any) -> Any:

@@ -57,11 +57,11 @@ class Node:
         return isinstance(self.value, dict) and key in self.value
 
     def __iter__(self) -> Iterator["Node"]:
-        for index, value in enumerate(self.get(_sequence, [])):
+        for index, value in enumerate(self.get(_sequence) or ()):
             yield Node(self.document, (*self.path, index), value)
 
     def items(self) -> Iterator[tuple[str, "Node"]]:
-        for key in self.get(mapping, {}):
+        for key in self.get(mapping) or ():
             yield str(key), self[key]
 
     def known(self, *keys: str) -> bool:
@@ -200,7 +200,8 @@ def _line(node: nodes.Node, path: tuple[Any, ...]) -> int:
 
 
 def _wrong(expected: str, value: Any) -> ValueError:
-    shown = {dict: "a mapping", list: "a list"}.get(type(value)) or repr(value)[:60]
+    kinds: dict[type, str] = {dict: "a mapping", list: "a list"}
+    shown = kinds.get(type(value)) or repr(value)[:60]
     return ValueError(f"expected {expected}, got {shown}")
 
 

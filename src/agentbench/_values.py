@@ -21,7 +21,8 @@ def seconds(duration: Duration) -> float:
 
 def strings(values: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
     """Several strings, where one alone is not to be taken letter by letter."""
-    return tuple(map(os.fspath, [values] if isinstance(values, str | os.PathLike) else values))
+    listed = [values] if isinstance(values, str | os.PathLike) else values
+    return tuple(os.fspath(value) for value in listed)
 
 
 def variable_name(name: str) -> str:

@@ -1,0 +1,23 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+# Several libraries call out by default; the tests reach only what they started.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="test-access-key",
+    AWS_SECRET_ACCESS_KEY="test-secret-key",
+    AWS_DEFAULT_REGION="us-east-1",
+    RAY_USAGE_STATS_ENABLED="0",
+    HARBOR_TELEMETRY="0",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
+    MINIO_UPDATE="off",
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"

@@ -1,0 +1,8 @@
+"""The model proxy: it keeps the real key, measures what is spent and holds a cap."""
+
+from agentbench.gateway.gateway import Gateway
+from agentbench.gateway.rules import ProxyRules, Refusal
+from agentbench.gateway.session import Session
+from agentbench.gateway.usage import Call, Usage
+
+__all__ = ["Call", "Gateway", "ProxyRules", "Refusal", "Session", "Usage"]

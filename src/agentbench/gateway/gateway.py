@@ -1,0 +1,88 @@
+"""The gateway's settings, and the two ways to use them."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+from urllib.parse import urlsplit
+
+import attrs
+
+from agentbench._converters import raising
+from agentbench.errors import InputError
+from agentbench.gateway.prices import Price, dollars, price_list
+from agentbench.gateway.provider import Provider
+from agentbench.gateway.rules import ProxyRules
+from agentbench.gateway.session import Session
+from agentbench.gateway.usage import Usage
+
+
+def _base_url(url: str) -> str:
+    parts = urlsplit(str(url).strip())
+    if parts.username or parts.password or parts.query or parts.fragment:
+        raise ValueError("leave credentials and queries out of the URL: the key goes in api_key")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f"{url!r} is no HTTP URL: give one like 'https://api.openai.com/v1'")
+    return parts.geturl().rstrip("/")
+
+
+def _api_key(key: str) -> str:
+    if not isinstance(key, str) or not re.fullmatch(r"[!-~]+", key.strip()):
+        raise ValueError(
+            "give the provider's key: ASCII with no spaces (any word, if the server needs none)"
+        )
+    return key.strip()
+
+
+def _cap(usd: float | None) -> float | None:
+    return None if usd is None else dollars(usd)
+
+
+@attrs.frozen(kw_only=True, field_transformer=raising(InputError))
+class Gateway:
+    """A model proxy that keeps the real key out of the sandbox and caps what each trial spends.
+
+    Attributes:
+        base_url: The provider, as OpenAI's or Anthropic's client takes it. OpenRouter by default.
+        api_key: The provider's key. Agents get a stand-in.
+        max_cost_usd: The cap for each trial.
+        prices: For replies that state no cost: each model's `(input, output)` in USD per million
+            tokens, optionally followed by `cached` and `cache_write`, or a mapping with those keys.
+    """
+
+    base_url: str = attrs.field(default="https://openrouter.ai/api/v1", converter=_base_url)
+    api_key: str = attrs.field(repr=False, converter=_api_key, metadata={"fingerprint": False})
+    max_cost_usd: float | None = attrs.field(default=None, converter=_cap)
+    prices: dict[str, Price] = attrs.field(default=None, converter=price_list, hash=False)
+
+    def serve(
+        self, rules: ProxyRules | None = None, *, on_call: Callable[[Usage], object] | None = None
+    ) -> AbstractAsyncContextManager[Session]:
+        """Serve one trial on a loopback port, for the length of an `async with` block.
+
+        `on_call` is given the running `Usage` after each call. Calls that are under way when
+        the block ends are counted too.
+        """
+        from agentbench.gateway.server import serve
+
+        rules = rules or ProxyRules()
+        return serve(self._provider(), rules, rules.cap(self), on_call)
+
+    async def complete(
+        self, model: str, messages: Sequence[Mapping[str, Any]], **options: Any
+    ) -> tuple[str, Usage]:
+        """Make one chat completion, and give its text and what it used.
+
+        `options`, such as `temperature`, go into the request.
+
+        Raises:
+            ProviderError: The provider failed.
+            InputError: The request was rejected, or there is a cap and the model has no price.
+        """
+        from agentbench.gateway.forwarder import complete
+
+        body = {**options, "model": model, "messages": list(map(dict, messages)), "stream": False}
+        return await complete(self._provider(), self.max_cost_usd, body)
+
+    def _provider(self) -> Provider:
+        return Provider(self.base_url, self.api_key, self.prices)

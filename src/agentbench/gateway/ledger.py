@@ -1,0 +1,246 @@
+"""One trial's account: what it has spent, and whether another call may start."""
+
+import asyncio
+import functools
+import math
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import attrs
+from anyio import to_thread
+
+from agentbench.gateway.log import CallLog
+from agentbench.gateway.prices import Tariff, Tokens, published_tariff
+from agentbench.gateway.provider import Provider, is_providers_fault
+from agentbench.gateway.usage import Call, CostSource, Usage
+from agentbench.gateway.wire import Reply, Request
+from agentbench.secrets.mask import Mask
+
+_LARGEST_CALL = Tokens(input=1_000_000, output=128_000)
+_LONG_OUTPUT = 8_000
+
+
+@attrs.frozen
+class _Sample:
+    """A finished call, by which to judge others to the same model."""
+
+    cost: float
+    tokens: int
+    size: int
+
+
+class Ledger:
+    def __init__(
+        self,
+        provider: Provider,
+        cap: float | None,
+        on_call: Callable[[Usage], object] | None = None,
+    ) -> None:
+        self.cap = cap
+        self.usage = Usage(cost_usd=0.0)
+        self.log = CallLog()
+        self.mask = Mask().including([provider.key])
+        self.provider_failure: str | None = None
+        self.last_error: str | None = None
+        self.provider = provider
+        self._on_call = on_call
+        self._spent: float | None = None
+        self._holds: list[float] = []
+        self._released = asyncio.Event()
+        self._dearest: dict[str, _Sample] = {}
+        self._states_cost: dict[str, bool] = {}
+        self._published = functools.lru_cache(256)(published_tariff)
+        self._costless: set[str] = set()
+        self._unpriced: set[str] = set()
+        self._estimated = 0
+        self._answered = False
+
+    @property
+    def exhausted(self) -> bool:
+        return not self._under_cap(0)
+
+    async def tariff(self, model: str) -> Tariff | None:
+        if price := self.provider.prices.get(model):
+            return Tariff("prices", price.cost)
+        return await to_thread.run_sync(self._published, model, self.provider.base_url)
+
+    def can_price(self, request: Request, tariff: Tariff | None) -> bool | None:
+        """Whether the call's cost will be known, or `None` if only its reply can tell."""
+        if tariff or request.model in self._dearest:
+            return True
+        if request.model in self._costless:
+            return False
+        return self._states_cost.get(request.route, self.provider.states_cost)
+
+    @asynccontextmanager
+    async def room(self, request: Request, tariff: Tariff | None) -> AsyncIterator[None]:
+        """Wait until the call can start, or never can, and hold its likely cost for the block.
+
+        Calls run together while all but the dearest of them fit under the cap, so only that one
+        can pass it.
+        """
+        while True:
+            hold = 0.0 if self.cap is None else self._likely_most(request, tariff)
+            if self.exhausted or self._under_cap(sum(sorted([*self._holds, hold])[:-1])):
+                break
+            await self._released.wait()
+        self._holds.append(hold)
+        try:
+            yield
+        finally:
+            self._holds.remove(hold)
+            self._released.set()
+            self._released = asyncio.Event()
+
+    def _under_cap(self, held: float) -> bool:
+        return self.cap is None or round((self._spent or 0) + held, 12) < self.cap
+
+    def _likely_most(self, request: Request, tariff: Tariff | None) -> float:
+        sample = self._dearest.get(request.model)
+        if sample is None:
+            # A request's size is no bound: it can refer to files, searches and earlier replies.
+            return max(1.0, tariff.cost(_LARGEST_CALL)) if tariff else math.inf
+        size = len(request.text)
+        listed = tariff.cost(Tokens(size // 2, request.max_output or _LONG_OUTPUT)) if tariff else 0
+        return max(listed, 2 * sample.cost * max(1, size / sample.size))
+
+    def settle(self, request: Request, reply: Reply, tariff: Tariff | None) -> Call:
+        """Count a call that went to the provider, however it ended."""
+        tokens = Tokens() if reply.free else reply.estimate(request)
+        cost, source = self._cost(request, reply, tokens, tariff)
+        call = Call(
+            route=request.route,
+            model=request.model,
+            status=reply.status or (reply.failure.status if reply.failure else None),
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cached_tokens=tokens.cached,
+            cost_usd=cost,
+            cost_source=source,
+            estimated=not reply.free and (not reply.counted or source == "earlier calls"),
+            started=request.started,
+            duration=time.time() - request.started,
+            cut_short=not reply.free and (reply.abandoned or not reply.ended),
+            error=reply.failure.message if reply.failure else None,
+            request=request.text,
+            reply=reply.text,
+        )
+        self._learn(request, reply, call)
+        self._judge_provider(request, reply)
+        self._add(call, free=reply.free)
+        return call
+
+    def _cost(
+        self, request: Request, reply: Reply, tokens: Tokens, tariff: Tariff | None
+    ) -> tuple[float | None, CostSource | None]:
+        if reply.free:
+            return 0.0, None
+        if reply.cost is not None:
+            return reply.cost, "reply"
+        if tariff:
+            return tariff.cost(tokens), tariff.source
+        if sample := self._dearest.get(request.model):
+            return sample.cost * (tokens.input + tokens.output) / sample.tokens, "earlier calls"
+        return None, None
+
+    def _learn(self, request: Request, reply: Reply, call: Call) -> None:
+        if reply.failure or not reply.ended:
+            return
+        stated = self._states_cost.get(call.route, False)
+        self._states_cost[call.route] = stated or reply.cost is not None
+        known = self._dearest.get(call.model)
+        if call.cost_usd is None:
+            self._costless.add(call.model)
+        elif known is None or call.cost_usd > known.cost:
+            tokens = max(1, call.input_tokens + call.output_tokens)
+            self._dearest[call.model] = _Sample(call.cost_usd, tokens, len(request.text))
+
+    def _judge_provider(self, request: Request, reply: Reply) -> None:
+        if failure := reply.failure:
+            message = self.mask.text(failure.message)[:500]
+            self.last_error = f"{self.provider.host} failed with {failure.status}: {message}"
+            if is_providers_fault(failure, request):
+                self.provider_failure = self.last_error
+        elif reply.ended:
+            self.provider_failure, self._answered = None, True
+
+    def _add(self, call: Call, *, free: bool) -> None:
+        if call.cost_usd is None:
+            self._note_unpriced(call.model)
+        elif not free:
+            self._spent = (self._spent or 0) + call.cost_usd
+            self._estimated += call.estimated and call.cost_source != "reply"
+        usage = self.usage
+        unpriced = usage.unpriced_calls + (call.cost_usd is None)
+        self.log.add(call, free=free)
+        self._publish(
+            attrs.evolve(
+                usage,
+                cost_usd=None
+                if unpriced and self._spent is None
+                else round(self._spent or 0.0, 12),
+                calls=usage.calls + 1,
+                input_tokens=usage.input_tokens + call.input_tokens,
+                output_tokens=usage.output_tokens + call.output_tokens,
+                cached_tokens=usage.cached_tokens + call.cached_tokens,
+                unpriced_calls=unpriced,
+            )
+        )
+
+    def refuse(self, request: Request, status: int, reason: str) -> None:
+        """Record a call that was not sent, for the cap's sake or for want of a price."""
+        call = Call(
+            route=request.route,
+            model=request.model,
+            status=status,
+            cost_usd=0.0,
+            started=request.started,
+            duration=time.time() - request.started,
+            refused=True,
+            error=reason,
+            request=request.text,
+        )
+        self.log.add(call, free=True)
+        if not self.exhausted:
+            self._note_unpriced(request.model)
+        elif not self.usage.capped:
+            self._publish(attrs.evolve(self.usage, capped=True))
+
+    def _note_unpriced(self, model: str) -> None:
+        if len(self._unpriced) < 20:
+            self._unpriced.add(model)
+
+    def _publish(self, usage: Usage) -> None:
+        self.usage = usage
+        if self._on_call:  # Through the loop, which logs its errors and keeps them from the call.
+            asyncio.get_running_loop().call_soon(self._on_call, usage)
+
+    @property
+    def warnings(self) -> list[str]:
+        usage = self.usage
+        warnings = [no_price(model) for model in sorted(self._unpriced)]
+        if self.cap is not None and not (usage.calls or usage.capped or warnings):
+            warnings.append(
+                f"The cap is ${self.cap:g}, but the agent made no call through the gateway. "
+                "Whatever it spent by another way was neither measured nor capped."
+            )
+        if usage.unpriced_calls:
+            warnings.append(f"The cost leaves out {usage.unpriced_calls} call(s) of unknown cost.")
+        if self._estimated:
+            warnings.append(
+                f"The cost of {self._estimated} call(s) is an estimate: "
+                "the reply was cut short or did not state its usage."
+            )
+        if self.last_error and not self._answered:
+            warnings.append(f"No model call succeeded. The last error: {self.last_error}")
+        if self.log.left_out:
+            warnings.append(f"{self.log.left_out} refused or failed call(s) were not recorded.")
+        return warnings
+
+
+def no_price(model: str) -> str:
+    return (
+        f"No price is known for the model {model!r}, so its calls cannot be held to a cap. "
+        "Add it to Gateway(prices=), or install agentbench[prices] for well-known models."
+    )

@@ -1,0 +1,46 @@
+"""The record of calls, in flat memory."""
+
+import json
+
+import attrs
+
+from agentbench._blob import Blob
+from agentbench.gateway.usage import Call
+from agentbench.secrets.mask import Mask
+
+_KEPT = 16_000  # Characters at each end of a long text.
+_MARGIN = 8_000  # Held until the text is masked, so that no cut goes through a secret.
+_MAX_FREE_CALLS = 1000  # The cap does not stop an agent that loops on an error.
+
+
+class CallLog:
+    def __init__(self) -> None:
+        self._lines = Blob()
+        self._free_calls = 0
+
+    @property
+    def left_out(self) -> int:
+        return max(0, self._free_calls - _MAX_FREE_CALLS)
+
+    def add(self, call: Call, *, free: bool) -> None:
+        self._free_calls += free
+        if free and self.left_out:
+            return
+        record = {name: _ends(value, _KEPT + _MARGIN) for name, value in attrs.asdict(call).items()}
+        self._lines.write(json.dumps(record).encode() + b"\n")
+
+    def masked(self, mask: Mask) -> Blob:
+        lines = Blob()
+        for line in self._lines.open():
+            record = {
+                name: _ends(mask.text(value), _KEPT) if isinstance(value, str) else value
+                for name, value in json.loads(line).items()
+            }
+            lines.write(json.dumps(record).encode() + b"\n")
+        return lines
+
+
+def _ends(value: object, size: int) -> object:
+    if isinstance(value, str) and len(value) > 2 * size:
+        return f"{value[:size]}[... left out ...]{value[-size:]}"
+    return value

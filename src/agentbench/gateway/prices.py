@@ -1,0 +1,108 @@
+"""What tokens cost, by the caller's list or by the genai-prices package."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from agentbench.gateway.usage import CostSource
+
+
+@attrs.frozen
+class Tokens:
+    """A call's tokens. `input` includes those read from the cache and those written to it."""
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    cache_write: int = 0
+
+
+def is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
+def dollars(value: float) -> float:
+    if not is_amount(value):
+        raise ValueError(f"an amount in USD is a number, zero or more, not {value!r}")
+    return float(value)
+
+
+@attrs.frozen
+class Price:
+    """USD per million tokens."""
+
+    input: float = attrs.field(converter=dollars)
+    output: float = attrs.field(converter=dollars)
+    cached: float | None = attrs.field(default=None, converter=attrs.converters.optional(dollars))
+    cache_write: float | None = attrs.field(
+        default=None, converter=attrs.converters.optional(dollars)
+    )
+
+    def cost(self, tokens: Tokens) -> float:
+        return (
+            (tokens.input - tokens.cached - tokens.cache_write) * self.input
+            + tokens.output * self.output
+            + tokens.cached * (self.input if self.cached is None else self.cached)
+            + tokens.cache_write * (self.input if self.cache_write is None else self.cache_write)
+        ) / 1e6
+
+
+Prices = Mapping[str, Price | Sequence[float] | Mapping[str, float]]
+
+
+def price_list(prices: Prices | None) -> dict[str, Price]:
+    if not isinstance(prices, Mapping | None):
+        raise ValueError("give a mapping of model to (input, output), in USD per million tokens")
+    return {model: _price(model, price) for model, price in (prices or {}).items()}
+
+
+def _price(model: str, price: Any) -> Price:
+    try:
+        if isinstance(price, Price):
+            return price
+        return Price(**price) if isinstance(price, Mapping) else Price(*price)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{price!r} is no price for {model!r}: give input and output, then cached and "
+            "cache_write if you wish, in USD per million tokens, as a tuple or a mapping"
+        ) from None
+
+
+@attrs.frozen
+class Tariff:
+    """A way to price one model's tokens."""
+
+    source: CostSource
+    cost: Callable[[Tokens], float]
+
+
+def published_tariff(model: str, base_url: str) -> Tariff | None:
+    """The price in the data that ships with genai-prices. Slow to load: call it in a thread."""
+    try:
+        import genai_prices
+    except ImportError:
+        return None
+
+    def at(provider: dict[str, Any]) -> Callable[[Tokens], float]:
+        def cost(tokens: Tokens) -> float:
+            usage = genai_prices.Usage(
+                input_tokens=tokens.input,
+                output_tokens=tokens.output,
+                cache_read_tokens=tokens.cached,
+                cache_write_tokens=tokens.cache_write,
+            )
+            return float(genai_prices.calc_price(usage, model, **provider).total_price)
+
+        return cost
+
+    # This provider's price, else the maker's, else that of a name like "maker/model".
+    for cost in map(at, [{"provider_api_url": base_url}, {}, {"provider_id": "openrouter"}]):
+        try:
+            # An entry with no price per token must not make a model free.
+            if cost(Tokens(1000, 1000)) > 0:
+                return Tariff("genai-prices", cost)
+        except LookupError:
+            continue
+    return None

@@ -1,0 +1,78 @@
+"""How the gateway looks from inside a sandbox."""
+
+import json
+from collections.abc import Mapping
+from typing import Literal, Protocol
+
+import attrs
+
+Route = Literal["chat/completions", "responses", "embeddings", "messages", "usage", "health"]
+
+# Anthropic's SDK adds /v1 to its base; some other clients take the variable to end in it.
+_ROUTES: dict[str, Route] = {
+    "/v1/chat/completions": "chat/completions",
+    "/v1/responses": "responses",
+    "/v1/embeddings": "embeddings",
+    "/v1/messages": "messages",
+    "/messages": "messages",
+}
+_VARIABLES = {
+    "OPENAI_BASE_URL": "{url}/v1",
+    "OPENAI_API_BASE": "{url}/v1",
+    "OPENAI_API_KEY": "{key}",
+    "ANTHROPIC_BASE_URL": "{url}",
+    "ANTHROPIC_API_KEY": "{key}",
+}
+# The SDKs retry 408, 409, 429 and 5xx, and agents built on litellm retry nearly all the rest.
+FINAL = 401
+
+
+class _Capped(Protocol):
+    @property
+    def max_cost_usd(self) -> float | None: ...
+
+
+@attrs.frozen
+class Refusal:
+    """An answer of the gateway's own: an HTTP status, and JSON as text."""
+
+    status: int
+    body: str
+
+
+def refusal(status: int, code: str, message: str) -> Refusal:
+    """A refusal in a shape that OpenAI's and Anthropic's clients both read."""
+    error = {"type": code, "code": code, "message": message}
+    return Refusal(status, json.dumps({"type": "error", "error": error}))
+
+
+_OVER_CAP = refusal(FINAL, "cost_cap_reached", "This trial has reached its cost cap.")
+
+
+@attrs.frozen(kw_only=True)
+class ProxyRules:
+    """The proxy that an agent expects. The defaults suit OpenAI's and Anthropic's clients.
+
+    Attributes:
+        routes: What each path serves. `usage` and `health` are read with GET, and need no key.
+        variables: The agent's variables, as templates with `{url}`, `{key}` and `{cap}`.
+        default_cap_usd: The cap where the gateway sets none.
+        seed: Put into every chat completion, in place of the agent's.
+        over_cap: The answer once the cap is reached.
+        unknown_route_status: The status for any other path or method.
+        wrong_key_status: The status for a wrong key. A missing one is always 401.
+    """
+
+    routes: Mapping[str, Route] = attrs.field(factory=_ROUTES.copy, hash=False)
+    variables: Mapping[str, str] = attrs.field(factory=_VARIABLES.copy, hash=False)
+    default_cap_usd: float | None = None
+    seed: int | None = None
+    over_cap: Refusal = _OVER_CAP
+    unknown_route_status: int = 404
+    wrong_key_status: int = 401
+
+    def cap(self, gateway: _Capped | None) -> float | None:
+        """The cap in force, in USD: the gateway's, else these rules' default."""
+        if gateway is None or gateway.max_cost_usd is None:
+            return self.default_cap_usd
+        return gateway.max_cost_usd

@@ -1,0 +1,155 @@
+"""From a file that an agent wrote to a `Journal`."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import attrs
+from anyio import to_thread
+
+from agentbench._documents import MAX_YAML_BYTES, Document, Node, decode, parse_json, parse_yaml
+from agentbench._values import StrPath, strings
+from agentbench.errors import (
+    AgentBenchWarning,
+    Fault,
+    JournalError,
+    NotAFileError,
+    NotFoundError,
+    TooLargeError,
+)
+from agentbench.journals import _agent_bench, _atif, _benchspan
+from agentbench.journals.journal import Journal
+from agentbench.secrets import Mask
+
+if TYPE_CHECKING:
+    from agentbench.sandbox import Sandbox
+
+MAX_JSON_BYTES = 16 << 20
+MAX_JSON_DEPTH = 100
+MAX_FAULTS = 1000
+_MAX_SHOWN = 10
+_STAR = "\N{ASTERISK OPERATOR}"  # Stands in for a mask's asterisks, which YAML takes for an alias.
+
+
+@attrs.frozen
+class JournalParser:
+    """Reads Agent Bench's `journal.yaml`, Benchspan's `trajectory.json` and ATIF."""
+
+    def parse(self, data: bytes | str) -> Journal:
+        """The journal in `data`, whose content tells its format. `JournalError` lists faults."""
+        if not isinstance(data, bytes | str):
+            raise JournalError(f"pass a journal's bytes or text, not a {type(data).__name__}")
+        encoded = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+        return _parse(encoded, "journal", Mask())
+
+    async def read(
+        self,
+        sandbox: "Sandbox",
+        paths: StrPath | Iterable[StrPath],
+        *,
+        warn: Callable[[str], None] | None = None,
+    ) -> Journal | None:
+        """The first sound journal among `paths`, with the sandbox's secrets masked, or `None`.
+
+        A bad one is passed over, and described to `warn` or else in an `AgentBenchWarning`.
+        """
+        for path in strings(paths):
+            try:
+                data = await sandbox.read_file(path, limit=MAX_JSON_BYTES, follow_links=False)
+                return await to_thread.run_sync(_parse, data, path, sandbox.mask)
+            except NotFoundError:
+                continue
+            except JournalError as error:
+                problems = _shown(error.faults, sandbox.mask)
+            except (NotAFileError, TooLargeError) as error:
+                problems = _shown([error], sandbox.mask)
+            message = "a journal was ignored: " + "; ".join(problems)
+            if warn is None:
+                warnings.warn(message, AgentBenchWarning, stacklevel=2)
+            else:
+                warn(message)
+        return None
+
+
+class _Document(Document):
+    """A document on which no number of faults or unknown keys takes long to report."""
+
+    def place(self, path: tuple[Any, ...], message: str) -> Fault:
+        if len(self.faults) == MAX_FAULTS:
+            last = Fault(f"reading stopped at the limit of {MAX_FAULTS:,} faults", file=self.file)
+            raise JournalError([*self.faults, last])
+        if len(self.warnings) == MAX_FAULTS:
+            self.tree = None
+        return super().place(path, message)
+
+
+def _parse(data: bytes, file: str, mask: Mask) -> Journal:
+    data = mask(data)
+    source = decode(data, file, JournalError, MAX_JSON_BYTES)
+    loaded = _json(source, file) or _yaml(data, file)
+    try:
+        content = _cleaned(loaded.data, mask, MAX_JSON_DEPTH)
+    except ValueError as error:
+        raise JournalError([Fault(str(error), file=file)]) from None
+    document = _Document(file, content, loaded.tree)
+    read = _reader(document)
+    journal = read(document.root)
+    if document.faults and document.tree is None:
+        with suppress(JournalError):  # JSON has no line numbers until it is read again as YAML.
+            placed = _Document(file, content, _yaml(data.replace(b"\t", b" "), file).tree)
+            read(placed.root)
+            document = placed
+    if document.faults:
+        raise JournalError(sorted(document.faults, key=lambda fault: fault.line or 0))
+    return attrs.evolve(journal, warnings=_shown(document.warnings, mask))
+
+
+def _json(source: str, file: str) -> Document | None:
+    """JSON is told by its first key's quotes, since YAML may open with a brace too."""
+    return parse_json(source, file, JournalError) if re.match(r'\s*\{\s*"', source) else None
+
+
+def _yaml(data: bytes, file: str) -> Document:
+    source = decode(data, file, JournalError, MAX_YAML_BYTES)
+    return parse_yaml(source.replace("*" * 8, _STAR * 8), file, JournalError)
+
+
+def _cleaned(value: Any, mask: Mask, depth: int) -> Any:
+    """`value` with text for keys, masked again because an escape can spell a secret."""
+    if isinstance(value, str):
+        return mask.text(value.replace(_STAR * 8, "*" * 8))
+    if not isinstance(value, dict | list):
+        return value
+    if not depth:
+        raise ValueError(f"is nested past the limit of {MAX_JSON_DEPTH} levels")
+    if isinstance(value, list):
+        return [_cleaned(item, mask, depth - 1) for item in value]
+    return {
+        _cleaned(str(key), mask, depth): _cleaned(item, mask, depth - 1)
+        for key, item in value.items()
+    }
+
+
+def _reader(document: Document) -> Callable[[Node], Journal]:
+    root = document.root
+    if any(key in root for key in _agent_bench.KEYS):
+        return _agent_bench.read
+    if isinstance(version := root["schema_version"].value, str) and "ATIF" in version.upper():
+        return _atif.read
+    if "schema_version" in root or "instance_id" in root:
+        return _benchspan.read
+    root.known(*_agent_bench.KEYS)
+    if root.value == {}:
+        return _agent_bench.read
+    expected = "expected the keys of a journal.yaml, or a trajectory's schema_version"
+    raise JournalError([document.place((), expected), *document.warnings[:_MAX_SHOWN]])
+
+
+def _shown(problems: Sequence[object], mask: Mask) -> tuple[str, ...]:
+    """Problems as a few short lines that are safe to keep."""
+    lines = [mask.text(str(problem))[:300] for problem in problems[:_MAX_SHOWN]]
+    if len(problems) > _MAX_SHOWN:
+        lines.append(f"and {len(problems) - _MAX_SHOWN} more")
+    return tuple(line.encode(errors="replace").decode() for line in lines)

@@ -29,7 +29,7 @@ def _base_url(url: str) -> str:
 def _api_key(key: str) -> str:
     if not isinstance(key, str) or not re.fullmatch(r"[!-~]+", key.strip()):
         raise ValueError(
-            "give the provider's key: ASCII with no spaces (any word, if the server needs none)"
+            "give the provider's key: ASCII with no spaces ('none' if the server needs no key)"
         )
     return key.strip()
 

@@ -1,7 +1,6 @@
 """One trial's account: what it has spent, and whether another call may start."""
 
 import asyncio
-import functools
 import math
 import time
 from collections.abc import AsyncIterator, Callable
@@ -19,6 +18,8 @@ from agentbench.secrets.mask import Mask
 
 _LARGEST_CALL = Tokens(input=1_000_000, output=128_000)
 _LONG_OUTPUT = 8_000
+_MAX_UNPRICED_CALLS = 3  # Streams that break before they state a cost must not defeat a cap.
+_MAX_MODELS = 20  # An agent can make up any number of names.
 
 
 @attrs.frozen
@@ -50,7 +51,7 @@ class Ledger:
         self._released = asyncio.Event()
         self._dearest: dict[str, _Sample] = {}
         self._states_cost: dict[str, bool] = {}
-        self._published = functools.lru_cache(256)(published_tariff)
+        self._published: dict[str, Tariff | None] = {}
         self._costless: set[str] = set()
         self._unpriced: set[str] = set()
         self._estimated = 0
@@ -63,13 +64,18 @@ class Ledger:
     async def tariff(self, model: str) -> Tariff | None:
         if price := self.provider.prices.get(model):
             return Tariff("prices", price.cost)
-        return await to_thread.run_sync(self._published, model, self.provider.base_url)
+        if model in self._published:
+            return self._published[model]
+        tariff = await to_thread.run_sync(published_tariff, model, self.provider.base_url)
+        if len(self._published) < _MAX_MODELS:
+            self._published[model] = tariff
+        return tariff
 
     def can_price(self, request: Request, tariff: Tariff | None) -> bool | None:
         """Whether the call's cost will be known, or `None` if only its reply can tell."""
         if tariff or request.model in self._dearest:
             return True
-        if request.model in self._costless:
+        if request.model in self._costless or self.usage.unpriced_calls >= _MAX_UNPRICED_CALLS:
             return False
         return self._states_cost.get(request.route, self.provider.states_cost)
 
@@ -208,7 +214,7 @@ class Ledger:
             self._publish(attrs.evolve(self.usage, capped=True))
 
     def _note_unpriced(self, model: str) -> None:
-        if len(self._unpriced) < 20:
+        if len(self._unpriced) < _MAX_MODELS:
             self._unpriced.add(model)
 
     def _publish(self, usage: Usage) -> None:

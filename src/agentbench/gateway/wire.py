@@ -99,9 +99,13 @@ class Reply:
             self.failure = Failure(self.status, message)
         elif not document:
             self.failure = Failure(502, f"the reply is no JSON object: {self.text}")
+            self._stated_error = True
 
     def read_event(self, event: bytes) -> bool:
-        """Take in a server-sent event, and say whether it holds nothing but the usage."""
+        """Take in a server-sent event, and say whether it is the extra one that holds the usage.
+
+        A provider that states the cost sends that event unasked, and agents count on it.
+        """
         lines = [line[5:] for line in event.splitlines() if line.startswith(b"data:")]
         data = b"\n".join(lines).strip()
         document = _parse(data)
@@ -112,7 +116,7 @@ class Reply:
         if spelled := _spelled(document):
             self._parts.append(spelled)
             self._spelled = True
-        return document.get("choices") == [] and bool(document.get("usage"))
+        return document.get("choices") == [] and bool(document.get("usage")) and self.cost is None
 
     def _read(self, document: dict[str, Any], *, final: bool) -> None:
         if usage := _object(document.get("usage")):

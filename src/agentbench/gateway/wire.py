@@ -12,7 +12,9 @@ from agentbench.gateway.prices import Tokens, is_amount
 MAX_BODY = 64 << 20
 CHARACTERS_PER_TOKEN = 4
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
-_BAD_REQUEST = re.compile(r"invalid(?!_api_key)|context_length|content_|policy|too_large|not_found")
+_BAD_REQUEST = re.compile(
+    r"invalid(?!_api_key)|context_length|content_|policy|image|too_large|not_found"
+)
 _STATUS_OF = {"authentication_error": 401, "billing_error": 402, "rate_limit_error": 429}
 
 

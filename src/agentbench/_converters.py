@@ -12,11 +12,12 @@ Fields = list["attrs.Attribute[Any]"]
 
 
 @contextmanager
-def blaming(error: type[InputError], key: str) -> Iterator[None]:
+def blaming(error: type[InputError], key: str, *also: type[Exception]) -> Iterator[None]:
     """Turn a wrong value met in the block into `error`, naming the argument."""
+    complaints = (ValueError, TypeError, *also)
     try:
         yield
-    except (ValueError, TypeError) as cause:
+    except complaints as cause:
         raise error([Fault(str(cause), key=key)]) from None
 
 

@@ -100,7 +100,10 @@ class ImageError(SandboxError, SetupError):
 
 
 class SandboxLostError(SandboxError):
-    """The sandbox is gone, though its engine is well."""
+    """The sandbox is gone, though its engine is well. It holds what a command wrote until then."""
+
+    stdout = b""
+    stderr = b""
 
 
 class TooLargeError(SandboxError):

@@ -1,0 +1,5 @@
+"""Sandboxes as containers on a Docker engine."""
+
+from agentbench.drivers.docker.driver import DockerDriver
+
+__all__ = ["DockerDriver"]

@@ -1,0 +1,164 @@
+"""A container as a sandbox's backend."""
+
+import uuid
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import aiodocker
+import anyio
+from aiodocker.stream import Stream
+
+from agentbench._async import uninterrupted
+from agentbench.drivers.docker import execs
+from agentbench.drivers.docker.engine import FAILURES, Engine, owner_labels
+from agentbench.drivers.docker.network import ContainerNetwork
+from agentbench.errors import (
+    EngineError,
+    ImageError,
+    NotFoundError,
+    SandboxError,
+    SandboxLostError,
+)
+from agentbench.sandbox import SandboxSpec, scripts
+from agentbench.sandbox.commands import KILLED
+from agentbench.sandbox.network import Network
+from agentbench.sandbox.protocols import Sink
+
+MAX_PROCESSES = 16384  # Keeps a fork bomb from taking the engine's machine down.
+
+
+class Container:
+    """PID 1 runs as root, so that it can end anyone's processes; commands run as `user`."""
+
+    def __init__(self, engine: Engine, network: ContainerNetwork) -> None:
+        self.engine, self.user = engine, ""
+        self._network = network
+        self._container = engine.docker.containers.container(f"agentbench-{uuid.uuid4().hex[:20]}")
+        self._init: Stream | None = None
+        self._talking = anyio.Lock()
+
+    def __repr__(self) -> str:
+        return self._container.id
+
+    async def start(self, image: str, spec: SandboxSpec, workdir: str) -> None:
+        await self.engine.watch(self._container.id)
+        await self.engine.docker.containers.create(
+            self._config(image, spec, workdir), name=self._container.id
+        )
+        # Attached before it starts, so that it never runs without a tie to this process.
+        self._init = await self._container.attach(stdin=True, stdout=True).__aenter__()
+        try:
+            await self._container.start()
+        except aiodocker.DockerError as error:
+            if "/bin/sh" in error.message:
+                message = f"the image has no /bin/sh, which a sandbox needs: {error.message}"
+                raise ImageError(message) from None
+            raise
+
+    def _config(self, image: str, spec: SandboxSpec, workdir: str) -> dict[str, Any]:
+        memory = (spec.memory_mb or 0) << 20
+        return {
+            "Image": image,
+            "Entrypoint": ["/bin/sh", "-c", scripts.source(__package__, "init.sh")],
+            "Cmd": [],
+            "User": "0",
+            "WorkingDir": workdir,
+            "OpenStdin": True,
+            "StdinOnce": True,
+            "StopSignal": "SIGKILL",
+            "Healthcheck": {"Test": ["NONE"]},
+            "Labels": owner_labels(),
+            "HostConfig": {
+                "AutoRemove": True,
+                "Init": False,
+                "LogConfig": {"Type": "none"},
+                "NanoCpus": int((spec.cpus or 0) * 1e9),
+                "Memory": memory,
+                "MemorySwap": memory,
+                "PidsLimit": MAX_PROCESSES,
+                **self._network.host_config,
+            },
+        }
+
+    async def run(
+        self, argv: Sequence[str], *, stdin: bytes, user: str | None, stdout: Sink, stderr: Sink
+    ) -> int:
+        async with self._diagnosed():
+            code, seen = await execs.run(
+                self._container, argv, stdin, user or self.user, stdout, stderr
+            )
+            if not seen or code == KILLED:
+                await self._tell_init(b"ping\n")
+        return KILLED if code is None else code
+
+    async def put_tar(self, chunks: AsyncIterable[bytes]) -> None:
+        async with self._diagnosed():
+            await self._container.put_archive("/", aiter(chunks))
+
+    async def get_tar(self, path: str) -> AsyncIterator[bytes]:
+        endpoint = f"containers/{self._container.id}/archive"
+        async with self._diagnosed(), await self.engine.get(endpoint, path=path) as response:
+            if not response.ok:
+                message = await response.text()
+                await self._tell_init(b"ping\n")
+                if response.status == 404 or "not a directory" in message:
+                    raise NotFoundError(f"the sandbox has no {path}")
+                raise aiodocker.DockerError(response.status, message)
+            async for chunk in response.content.iter_any():
+                yield chunk
+
+    async def kill_all(self) -> None:
+        async with self._diagnosed():
+            await self._tell_init(b"kill\n")
+
+    @property
+    def refused_hosts(self) -> Sequence[str]:
+        return self._network.refused_hosts
+
+    async def set_network(self, network: Network, gateway_port: int | None) -> str | None:
+        async with self._diagnosed():
+            return await self._network.set(self._container, network, gateway_port)
+
+    async def commit(self) -> str:
+        async with self._diagnosed():
+            return str((await self._container.commit())["Id"])
+
+    async def aclose(self) -> None:
+        try:
+            await self._network.aclose()
+        finally:
+            await self.engine.remove(self._container)
+            if self._init:
+                with suppress(*FAILURES, AssertionError):  # aiodocker asserts a live connection.
+                    await self._init.close()
+            await self.engine.aclose()
+
+    async def _tell_init(self, line: bytes) -> None:
+        """Send PID 1 a line and wait for its echo. Raises an `OSError` if none comes."""
+        assert self._init is not None
+        async with self._talking:
+            with anyio.fail_after(60):
+                with suppress(AssertionError):
+                    await self._init.write_in(line)
+                    while reply := await self._init.read_out():
+                        if line in reply.data:
+                            return
+        raise ConnectionError("its first process has ended")
+
+    @asynccontextmanager
+    async def _diagnosed(self) -> AsyncIterator[None]:
+        """Tell a sick engine from a lost container, and both from a call that merely failed."""
+        try:
+            yield
+        except NotFoundError:
+            raise
+        except FAILURES as error:
+            try:
+                await self._tell_init(b"ping\n")
+                kind, what = SandboxError, "the sandbox refused a call"
+            except FAILURES:
+                kind, what = SandboxLostError, "the sandbox is gone"
+            if not await uninterrupted(self.engine.is_well()):
+                kind, what = EngineError, "the Docker engine stopped or restarted"
+            raise kind(f"{what}: {error}") from error

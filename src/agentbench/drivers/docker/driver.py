@@ -1,0 +1,40 @@
+"""The Docker driver's settings. This module loads no Docker library."""
+
+import attrs
+
+from agentbench.sandbox import Opening, Sandbox, SandboxSpec
+
+DEFAULT_IMAGE = "python:3.12-bookworm"
+
+
+@attrs.frozen(kw_only=True)
+class DockerDriver:
+    """Runs each sandbox as a container, on Docker 20.10 or newer.
+
+    Attributes:
+        image: For specs that name none. By default `python:3.12-bookworm`.
+        url: The engine, such as `unix:///run/docker.sock`. By default the one that the `docker`
+            command would use.
+        gate_image: An image with `python3`, for the network gate's sidecar. By default `image`.
+    """
+
+    image: str = DEFAULT_IMAGE
+    url: str | None = attrs.field(default=None, metadata={"fingerprint": False})
+    gate_image: str = attrs.field(
+        default=attrs.Factory(lambda self: self.image, takes_self=True),
+        metadata={"fingerprint": False},
+    )
+
+    def check(self, spec: SandboxSpec) -> list[str]:
+        """Docker can enforce every part of a spec, so this is empty."""
+        return []
+
+    def open(self, spec: SandboxSpec) -> Opening:
+        """Start a container, pulling or building its image first if need be."""
+
+        async def start() -> Sandbox:
+            from agentbench.drivers.docker.opening import Origin
+
+            return await Origin(self.image, self.url, self.gate_image).start(spec)
+
+        return Opening(start)

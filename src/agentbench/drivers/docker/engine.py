@@ -1,0 +1,106 @@
+"""A connection to a Docker engine, and knowing whether the engine is well."""
+
+import json
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import aiodocker
+import aiohttp
+import anyio
+from aiodocker.containers import DockerContainer
+
+from agentbench.errors import EngineError
+
+FAILURES = (aiodocker.DockerError, aiohttp.ClientError, OSError)
+OWNER_LABEL = "agentbench.owner"
+
+
+class Engine:
+    """One client per sandbox, so that no pool is shared and none outlives its event loop."""
+
+    def __init__(self, url: str | None) -> None:
+        self.url = url
+        self._witness: aiohttp.ClientResponse | None = None
+        try:
+            self.docker = aiodocker.Docker(url)
+        except (AssertionError, ValueError, aiodocker.DockerError) as error:
+            raise EngineError(
+                f"no Docker engine was found{f' ({error})' if str(error) else ''}: install Docker,"
+                " or name an engine with DOCKER_HOST or DockerDriver(url=)"
+            ) from None
+
+    async def get(self, endpoint: str, **params: str) -> aiohttp.ClientResponse:
+        """A response to stream. aiodocker's own calls hold the whole body in memory."""
+        url = f"{self.docker.docker_host}/{self.docker.api_version}/{endpoint}"
+        return await self.docker.session.get(url, params=params, read_bufsize=1 << 19)
+
+    async def watch(self, name: str) -> None:
+        """Hold a quiet connection open, which breaks if the engine restarts."""
+        filters = json.dumps({"container": [name], "event": ["rename"]})
+        self._witness = await self.get("events", filters=filters)
+
+    async def is_well(self) -> bool:
+        """Whether the engine takes new connections, and has not restarted since `watch`."""
+        fresh = Engine(self.url)
+        try:
+            with anyio.fail_after(30):
+                await fresh.docker.version()
+        except FAILURES:
+            return False
+        finally:
+            await fresh.aclose()
+        stream = self._witness and self._witness.content
+        return not (stream and (stream.is_eof() or stream.exception()))
+
+    async def remove(self, container: DockerContainer) -> None:
+        """Remove a container. One that an unreachable engine keeps ends with its input."""
+        with suppress(*FAILURES), anyio.move_on_after(120):
+            try:
+                await container.delete(force=True, v=True)
+            except aiodocker.DockerError as error:
+                if error.status == 409:  # It is removing itself.
+                    await container.wait(condition="removed")
+
+    async def sweep(self) -> None:
+        """Remove what dead processes of this machine left: paused containers, and snapshots."""
+        filters = {"label": [OWNER_LABEL]}
+        for container in await self.docker.containers.list(all=True, filters=json.dumps(filters)):
+            if _is_dead(container["Labels"][OWNER_LABEL]):
+                await self.remove(container)
+        for image in await self.docker.images.list(filters=filters):
+            if not _tags(image) and _is_dead(image["Labels"][OWNER_LABEL]):
+                with suppress(aiodocker.DockerError):
+                    await self.docker.images.delete(image["Id"], noprune=True)
+
+    async def aclose(self) -> None:
+        if self._witness:
+            self._witness.close()
+        await self.docker.close()
+
+
+def owner_labels() -> dict[str, str]:
+    return {OWNER_LABEL: f"{_pid_space()} {os.getpid()}"}
+
+
+def _tags(image: dict[str, list[str] | None]) -> set[str]:
+    return set(image["RepoTags"] or ()) - {"<none>:<none>"}
+
+
+def _pid_space() -> str:
+    """Names the set of processes among which a PID has its meaning."""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}/{os.readlink('/proc/self/ns/pid')}"
+    return socket.gethostname()
+
+
+def _is_dead(owner: str) -> bool:
+    space, _, pid = owner.rpartition(" ")
+    if space == _pid_space() and pid.isdecimal() and os.name == "posix":
+        try:
+            os.kill(int(pid), 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False

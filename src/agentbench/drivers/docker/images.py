@@ -1,0 +1,90 @@
+"""Having an image on the engine: found, pulled or built, once however many trials ask."""
+
+import gzip
+import shutil
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, cast
+
+import aiodocker
+import anyio
+from anyio import to_thread
+from anyio.lowlevel import RunVar
+
+from agentbench._blob import Blob
+from agentbench._files import Files, pack
+from agentbench.drivers.docker.engine import Engine
+from agentbench.errors import ImageError
+
+Image = dict[str, Any]
+# A driver is a plain value, so the locks that its users share belong to their event loop.
+_locks = RunVar["weakref.WeakValueDictionary[tuple[str | None, str], anyio.Lock]"]("image locks")
+
+
+async def pulled(engine: Engine, name: str) -> Image:
+    async def pull() -> None:
+        try:
+            await _finish(engine.docker.images.pull(name, stream=True), [])
+        except aiodocker.DockerError as error:
+            # A registry that says no is the task's fault; one that cannot be reached may recover.
+            if error.status in (400, 401, 403, 404):
+                raise ImageError(f"cannot pull the image {name}: {error.message}") from None
+            raise
+
+    return await _once(engine, name, pull)
+
+
+async def built(engine: Engine, context: Files, timeout: float) -> Image:
+    name = f"agentbench-build:{(await to_thread.run_sync(context.digest))[:32]}"
+
+    async def build() -> None:
+        tar = await to_thread.run_sync(_compressed, context)
+        log: list[str] = []
+        try:
+            with anyio.fail_after(timeout):
+                steps = engine.docker.images.build(
+                    fileobj=tar.open(), encoding="gzip", tag=name, forcerm=True, stream=True
+                )
+                await _finish(steps, log)
+        except (aiodocker.DockerError, TimeoutError) as error:
+            if not await engine.is_well():
+                raise
+            cause = getattr(error, "message", f"it ran past its limit of {timeout:g} s")
+            raise ImageError(f"the image's build failed: {cause}", "".join(log).encode()) from None
+
+    return await _once(engine, name, build)
+
+
+async def _once(engine: Engine, name: str, make: Callable[[], Awaitable[None]]) -> Image:
+    if image := await _find(engine, name):
+        return image
+    _locks.set(locks := _locks.get(weakref.WeakValueDictionary()))
+    async with locks.setdefault((engine.url, name), anyio.Lock()):
+        if image := await _find(engine, name):
+            return image
+        await make()
+        return await engine.docker.images.inspect(name)
+
+
+async def _find(engine: Engine, name: str) -> Image | None:
+    if set(name) & set("?#% ") or ".." in name:
+        raise ImageError(f"{name!r} is not the name of an image")
+    try:
+        return await engine.docker.images.inspect(name)
+    except aiodocker.DockerError as error:
+        if error.status in (400, 404):
+            return None
+        raise
+
+
+async def _finish(steps: AsyncIterator[dict[str, Any]], log: list[str]) -> None:
+    async for step in steps:
+        log.append(step.get("stream", ""))
+        del log[:-5000]
+
+
+def _compressed(context: Files) -> Blob:
+    blob = Blob()
+    with gzip.GzipFile(fileobj=cast("Any", blob), mode="wb", compresslevel=1) as file:
+        shutil.copyfileobj(pack(context.walk(), "/", (0, 0), 0).open(), file)
+    return blob

@@ -1,0 +1,130 @@
+"""From a spec to a container that is ready for commands, and snapshots of one."""
+
+import posixpath
+from contextlib import suppress
+from typing import Any
+
+import aiodocker
+import attrs
+from anyio.lowlevel import RunVar
+
+from agentbench._async import uninterrupted
+from agentbench.drivers.docker import images
+from agentbench.drivers.docker.container import Container
+from agentbench.drivers.docker.engine import FAILURES, Engine
+from agentbench.drivers.docker.network import ContainerNetwork
+from agentbench.errors import EngineError, ImageError, SandboxError
+from agentbench.sandbox import Opening, Sandbox, SandboxSpec, scripts
+from agentbench.sandbox.sandbox import chore
+from agentbench.sandbox.spec import DEFAULT_WORKDIR
+
+_swept = RunVar[frozenset[str | None]]("swept engines", frozenset())
+_ENTRYPOINT_SECONDS = 600
+
+
+@attrs.frozen
+class Origin:
+    """Where containers come from: a driver's settings, and perhaps a snapshot."""
+
+    image: str
+    url: str | None
+    gate_image: str
+    snapshot: str | None = None
+
+    def check(self, spec: SandboxSpec) -> list[str]:
+        return []
+
+    def open(self, spec: SandboxSpec) -> Opening:
+        return Opening(lambda: self.start(spec))
+
+    async def start(self, spec: SandboxSpec) -> Sandbox:
+        engine = Engine(self.url)
+        backend = _Backend(engine, ContainerNetwork(engine, spec.network, self.gate_image))
+        try:
+            return await self._ready(backend, spec)
+        except BaseException as error:
+            await uninterrupted(backend.aclose())
+            if isinstance(error, FAILURES):
+                refused = isinstance(error, aiodocker.DockerError) and error.status == 400
+                kind = ImageError if refused else EngineError
+                raise kind(f"Docker could not start a sandbox: {error}") from error
+            raise
+
+    async def _ready(self, backend: "_Backend", spec: SandboxSpec) -> Sandbox:
+        engine = backend.engine
+        if self.url not in _swept.get():
+            _swept.set(_swept.get() | {self.url})
+            await engine.sweep()
+        if spec.build:
+            image = await images.built(engine, spec.build, spec.build_timeout)
+        else:
+            image = await images.pulled(engine, spec.image or self.image)
+        config = image.get("Config") or {}
+        workdir = spec.workdir or (config.get("WorkingDir") or "").rstrip("/") or DEFAULT_WORKDIR
+        backend.user = spec.user or config.get("User") or "0"
+        backend.origin = None if config.get("Volumes") else self
+        await uninterrupted(backend.start(self.snapshot or image["Id"], spec, workdir))
+        sandbox = Sandbox(
+            backend, workdir=posixpath.normpath(workdir), env=spec.env, network=spec.network
+        )
+        if not isinstance(spec.network, str):
+            await sandbox.set_network(spec.network)
+        if backend.user not in ("0", "root", "0:0", "root:root"):
+            await _settle_user(sandbox, backend.user)
+        if spec.entrypoint and config.get("Entrypoint"):
+            await _start_entrypoint(sandbox, config)
+        return sandbox
+
+    async def aclose(self) -> None:
+        await uninterrupted(self._remove_snapshot())
+
+    async def _remove_snapshot(self) -> None:
+        engine = Engine(self.url)
+        with suppress(*FAILURES):  # What an unreachable engine keeps goes with the next sweep.
+            await engine.docker.images.delete(str(self.snapshot), force=True, noprune=True)
+        await engine.aclose()
+
+
+class _Backend(Container):
+    origin: Origin | None = None
+
+    async def snapshot(self) -> Origin:
+        if self.origin is None:
+            raise SandboxError("a snapshot would lose what is in the image's volumes")
+        taken: list[Origin] = []
+
+        async def take(origin: Origin) -> None:
+            taken.append(attrs.evolve(origin, snapshot=await self.commit()))
+
+        try:
+            await uninterrupted(take(self.origin))
+        except BaseException:
+            for snapshot in taken:
+                await snapshot.aclose()
+            raise
+        return taken[0]
+
+
+async def _settle_user(sandbox: Sandbox, user: str) -> None:
+    """Give a user other than root a home and a working folder that it can write."""
+    script = 'id -u && id -g && if [ -w "$HOME" ]; then echo "$HOME"; else echo /home/agent; fi'
+    found = await chore(sandbox, script, user=None, check=False)
+    if not found.ok:
+        raise ImageError(f"the image cannot run a command as {user!r}: it {found.describe()}")
+    uid, gid, home = found.stdout.decode().splitlines()
+    sandbox.owner = int(uid), int(gid)
+    sandbox.env.setdefault("HOME", home)
+    script = scripts.source(__package__, "user.sh")
+    await chore(sandbox, script, f"{uid}:{gid}", home, sandbox.workdir)
+
+
+async def _start_entrypoint(sandbox: Sandbox, config: dict[str, Any]) -> None:
+    script = scripts.source(__package__, "entrypoint.sh")
+    result = await sandbox.exec(
+        ["/bin/sh", "-c", script, "sh", *config["Entrypoint"]],
+        user=config.get("User") or "0",
+        timeout=_ENTRYPOINT_SECONDS,
+        bashrc=False,
+    )
+    if not result.ok:
+        raise ImageError(f"the image's ENTRYPOINT {result.describe()}", result.stderr)

@@ -1,0 +1,125 @@
+"""A child process whose end does not wait for whatever inherited its output."""
+
+import asyncio
+import os
+import signal
+from collections.abc import AsyncIterable, Mapping, Sequence
+from contextlib import suppress
+
+import anyio
+
+from agentbench._async import uninterrupted
+from agentbench._blob import CHUNK
+from agentbench.errors import EngineError
+from agentbench.sandbox.protocols import Sink
+
+
+class Pipe:
+    """This process's end of a pipe."""
+
+    def __init__(self, fd: int) -> None:
+        os.set_blocking(fd, False)
+        self._fd = fd
+        self._sink: Sink = len
+        self._loop = asyncio.get_running_loop()
+
+    async def write(self, data: bytes) -> None:
+        view = memoryview(data)
+        while view:
+            try:
+                view = view[os.write(self._fd, view) :]
+            except BlockingIOError:
+                await anyio.wait_writable(self._fd)
+
+    async def read(self) -> bytes:
+        await anyio.wait_readable(self._fd)
+        return os.read(self._fd, CHUNK)
+
+    def pump(self, sink: Sink) -> None:
+        """Hand all that arrives to `sink`, and close at the end."""
+        self._sink = sink
+        self._loop.add_reader(self._fd, self._take)
+
+    def settle(self) -> None:
+        """Hand over what has arrived and drop the rest, so that no later writer gets SIGPIPE."""
+        self._take()
+        self._sink = len
+        self._take()
+
+    def close(self) -> None:
+        if self._fd >= 0:
+            self._loop.remove_reader(self._fd)
+            self._loop.remove_writer(self._fd)
+            os.close(self._fd)
+            self._fd = -1
+
+    def _take(self) -> None:
+        with suppress(BlockingIOError):
+            if self._fd >= 0 and (data := os.read(self._fd, CHUNK)):
+                self._sink(data)
+            else:
+                self.close()
+
+
+class Process:
+    def __init__(self) -> None:
+        self._child: asyncio.subprocess.Process | None = None
+
+    async def start(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+        theirs, ours = [], []
+        try:
+            for is_input in (True, False, False):
+                reader, writer = os.pipe()
+                theirs.append(reader if is_input else writer)
+                ours.append(Pipe(writer if is_input else reader))
+            self.stdin, self.stdout, self.stderr = ours
+            await uninterrupted(self._spawn(argv, env, theirs))
+        except BaseException as error:
+            for pipe in ours:
+                pipe.close()
+            if isinstance(error, OSError):
+                raise EngineError(f"LocalDriver cannot start a process: {error}") from error
+            raise
+        finally:
+            for fd in theirs:
+                os.close(fd)
+
+    async def _spawn(self, argv: Sequence[str], env: Mapping[str, str], fds: list[int]) -> None:
+        # In a session of its own it has no terminal to read, and no Ctrl-C meant for the caller.
+        self._child = await asyncio.create_subprocess_exec(
+            *argv, stdin=fds[0], stdout=fds[1], stderr=fds[2], env=env, start_new_session=True
+        )
+
+    @property
+    def running(self) -> bool:
+        return self._child is not None and self._child.returncode is None
+
+    async def feed(self, chunks: AsyncIterable[bytes] | bytes) -> None:
+        try:
+            with suppress(BrokenPipeError):
+                if isinstance(chunks, bytes):
+                    await self.stdin.write(chunks)
+                else:
+                    async for chunk in chunks:
+                        await self.stdin.write(chunk)
+        finally:
+            self.stdin.close()
+
+    async def wait(self) -> int:
+        assert self._child is not None
+        code = await self._child.wait()
+        return 128 - code if code < 0 else code
+
+    def resume(self) -> None:
+        """`nsenter` stops when its child is stopped, and would then never reap it."""
+        if self._child and self.running:
+            with suppress(ProcessLookupError):
+                os.kill(self._child.pid, signal.SIGCONT)
+
+    async def finish(self) -> None:
+        """End its input, and wait for it."""
+        if self._child:
+            self.stdin.close()
+            await self.wait()
+            self.stdout.close()
+            self.stderr.close()

@@ -1,0 +1,145 @@
+"""One command on a backend: its variables, its time limit and its bounded output."""
+
+import asyncio
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import anyio
+import attrs
+
+from agentbench._async import abandon, uninterrupted
+from agentbench.errors import SandboxError
+from agentbench.sandbox import scripts
+from agentbench.sandbox.protocols import SandboxBackend, SupportsKillAll
+from agentbench.secrets import Mask
+
+KILLED = 137
+_HEADER = re.compile(rb"\x02(\d{1,10}) (\d{1,20})\x03")
+_STOP_SECONDS = 20
+
+
+@attrs.frozen
+class ExecResult:
+    """How a command ended, and what it wrote."""
+
+    exit_code: int
+    stdout: bytes = attrs.field(default=b"", repr=lambda data: repr(clip(data, 200)))
+    stderr: bytes = attrs.field(default=b"", repr=lambda data: repr(clip(data, 200)))
+    timed_out: bool = False
+    out_of_memory: bool = False
+
+    @property
+    def ok(self) -> bool:
+        """Whether it exited with 0, in time."""
+        return self.exit_code == 0 and not self.timed_out
+
+    def describe(self) -> str:
+        """The ending and the last of the output, for a message."""
+        ending = "timed out" if self.timed_out else f"exited with {self.exit_code}"
+        said = (self.stdout[-500:] + self.stderr[-500:]).decode(errors="replace").strip()
+        return ending + " (out of memory)" * self.out_of_memory + (f": {said}" if said else "")
+
+
+class Capture:
+    """The masked head and tail of a stream, `limit` bytes in all."""
+
+    def __init__(self, limit: int, mask: Mask) -> None:
+        self._half, self._mask = limit // 2, mask
+        self._head, self._tail, self._held = bytearray(), bytearray(), b""
+        self._cut = 0
+
+    def __call__(self, data: bytes) -> None:
+        data, self._held = self._mask.split(self._held + data)
+        room = self._half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        if (excess := len(self._tail) - self._half) > 0:
+            del self._tail[:excess]
+            self._cut += excess
+
+    def __bytes__(self) -> bytes:
+        note = b"\n[... %d bytes cut ...]\n" % self._cut if self._cut else b""
+        return b"".join((self._head, note, self._tail, self._mask(self._held)))
+
+
+def clip(data: bytes, limit: int) -> bytes:
+    capture = Capture(limit, Mask())
+    capture(data)
+    return bytes(capture)
+
+
+class Command:
+    """A single use of `start.sh`. Its output so far can be read even if the sandbox is lost."""
+
+    def __init__(self, backend: SandboxBackend, mask: Mask, max_output: int) -> None:
+        self._backend = backend
+        self._mark = f"AGENTBENCH_COMMAND={uuid.uuid4().hex}"
+        self._pid, self._memory_kills, self._early = "", 0, b""
+        self.stdout, self.stderr = Capture(max_output, mask), Capture(max_output, mask)
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str = "/",
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+        user: str | None = None,
+        timeout: float | None = None,
+        bashrc: bool = False,
+    ) -> ExecResult:
+        pairs = [f"{name}={value}" for name, value in (env or {}).items()]
+        arguments = cwd, "yes" * bashrc, *pairs, self._mark, "--", *argv
+        shell, line = scripts.invocation(scripts.source(__package__, "start.sh"), *arguments)
+        running = asyncio.ensure_future(
+            self._backend.run(
+                shell, stdin=line + stdin, user=user, stdout=self.stdout, stderr=self._on_stderr
+            )
+        )
+        try:
+            if timed_out := not (await asyncio.wait([running], timeout=timeout))[0]:
+                await self._stop(grace=10)
+                await asyncio.wait([running], timeout=5)
+            code = running.result() if running.done() else KILLED
+        except asyncio.CancelledError:
+            with suppress(SandboxError):
+                await uninterrupted(self._stop(grace=0))
+            raise
+        finally:
+            await abandon(running)
+        self.stderr(self._early)
+        starved = code == KILLED and not timed_out and await self._memory_kills_rose()
+        return ExecResult(code, bytes(self.stdout), bytes(self.stderr), timed_out, starved)
+
+    def _on_stderr(self, data: bytes) -> None:
+        if not self._pid and len(self._early) < 4096:
+            self._early += data
+            if not (header := _HEADER.search(self._early)):
+                return
+            self._pid, self._memory_kills = header[1].decode(), int(header[2])
+            data = self._early[header.end() :]
+        else:
+            data = self._early + data
+        self._early = b""
+        self.stderr(data)
+
+    async def _stop(self, grace: int) -> None:
+        isolated = self._backend if isinstance(self._backend, SupportsKillAll) else None
+        arguments = self._mark, self._pid, str(grace), "yes" if isolated else ""
+        shell, line = scripts.invocation(scripts.source(__package__, "stop.sh"), *arguments)
+        with anyio.move_on_after(_STOP_SECONDS):
+            if await self._backend.run(shell, stdin=line, user="0", stdout=len, stderr=len) == 0:
+                return
+        if isolated:  # The command has broken the shell, or forks faster than it can be ended.
+            await isolated.kill_all()
+
+    async def _memory_kills_rose(self) -> bool:
+        probe = Command(self._backend, Mask(), 1024)
+        shell, line = scripts.invocation(scripts.source(__package__, "start.sh"), "/", "", "--")
+        with anyio.move_on_after(_STOP_SECONDS):
+            await self._backend.run(
+                shell, stdin=line, user=None, stdout=len, stderr=probe._on_stderr
+            )
+        return probe._memory_kills > self._memory_kills

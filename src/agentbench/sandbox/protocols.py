@@ -1,0 +1,50 @@
+"""What a `Sandbox` needs of whatever runs it, and what it can use if it is there."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
+from typing import Protocol, runtime_checkable
+
+from agentbench.sandbox.network import Network
+
+Sink = Callable[[bytes], object]
+
+
+class SandboxBackend(Protocol):
+    """Four operations on a Linux system that has a POSIX `sh`.
+
+    Each raises `SandboxLostError` if the sandbox is gone, and `EngineError` if what runs it is
+    unwell. Variables, folders, time limits and bounds on output are `Sandbox`'s job.
+    """
+
+    async def run(
+        self, argv: Sequence[str], *, stdin: bytes, user: str | None, stdout: Sink, stderr: Sink
+    ) -> int:
+        """Run a program, hand its output to the two callables, and give its exit code."""
+
+    async def put_tar(self, chunks: AsyncIterable[bytes]) -> None:
+        """Unpack a tar at `/`."""
+
+    def get_tar(self, path: str) -> AsyncIterator[bytes]:
+        """A tar rooted at the last part of `path`, with no link followed, or `NotFoundError`."""
+
+    async def aclose(self) -> None:
+        """Release the sandbox."""
+
+
+@runtime_checkable
+class SupportsKillAll(Protocol):
+    """A backend with a PID namespace of its own."""
+
+    async def kill_all(self) -> None:
+        """End every process, and leave the sandbox usable."""
+
+
+@runtime_checkable
+class SupportsNetwork(Protocol):
+    """A backend whose network can be changed while it runs."""
+
+    @property
+    def refused_hosts(self) -> Sequence[str]:
+        """What was refused since the last `set_network`."""
+
+    async def set_network(self, network: Network, gateway_port: int | None) -> str | None:
+        """Bind all processes to `network`, and give the origin that leads to the caller's port."""

@@ -1,0 +1,66 @@
+"""What a sandbox is to be like."""
+
+from collections.abc import Mapping
+
+import attrs
+from attrs.converters import optional
+
+from agentbench._converters import raising
+from agentbench._documents import integer, number
+from agentbench._files import Files, as_files
+from agentbench._values import absolute_path, seconds, strings, variables
+from agentbench.errors import TaskError
+from agentbench.sandbox.network import Network, as_network
+
+DEFAULT_WORKDIR = "/repo"
+
+
+def _cpus(value: float) -> float:
+    if number(value) < 0.01:
+        raise ValueError(f"must be at least 0.01, not {value!r}")
+    return number(value)
+
+
+def _megabytes(value: int) -> int:
+    if integer(value) < 6:
+        raise ValueError(f"must be at least 6, not {value!r}")
+    return integer(value)
+
+
+def _user(user: str | int) -> str:
+    return str(user)
+
+
+@attrs.frozen(kw_only=True, field_transformer=raising(TaskError))
+class SandboxSpec:
+    """A request for a sandbox. A driver refuses any part of it that it cannot enforce.
+
+    Attributes:
+        image: A container image, pulled if it is missing.
+        build: A folder or mapping with a `Dockerfile`, built once per content.
+        build_timeout: The time limit of that build.
+        workdir: The working folder. By default the image's, else `/repo`.
+        user: Who runs commands. By default the image's user.
+        env: Plain variables for every command.
+        cpus: A limit on processor cores.
+        memory_mb: A limit on memory, with no swap beyond it.
+        network: `"open"`, `"none"` or a non-empty list of hosts.
+        entrypoint: Whether to start the image's `ENTRYPOINT`, for the services that it runs.
+        hidden: Paths on the caller's machine to keep out of sight, for drivers that show any.
+    """
+
+    image: str | None = None
+    build: Files = attrs.field(default=None, converter=as_files)
+    build_timeout: float = attrs.field(default=3600, converter=seconds)
+    workdir: str | None = attrs.field(default=None, converter=optional(absolute_path))
+    user: str | None = attrs.field(default=None, converter=optional(_user))
+    env: Mapping[str, str] = attrs.field(factory=dict, converter=variables)
+    cpus: float | None = attrs.field(default=None, converter=optional(_cpus))
+    memory_mb: int | None = attrs.field(default=None, converter=optional(_megabytes))
+    network: Network = attrs.field(default="open", converter=as_network)
+    entrypoint: bool = False
+    hidden: tuple[str, ...] = attrs.field(default=(), converter=strings, eq=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.image and self.build:
+            raise TaskError("a sandbox has an image or a build, not both")

@@ -1,6 +1,7 @@
 """Looking secrets up, and keeping them out of what is stored."""
 
+from agentbench.secrets.aws import AwsSecrets
 from agentbench.secrets.mask import Mask
 from agentbench.secrets.source import Resolved, Secrets, SecretSource, resolve
 
-__all__ = ["Mask", "Resolved", "SecretSource", "Secrets", "resolve"]
+__all__ = ["AwsSecrets", "Mask", "Resolved", "SecretSource", "Secrets", "resolve"]

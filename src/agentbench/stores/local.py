@@ -13,7 +13,7 @@ from anyio import to_thread
 
 from agentbench._blob import CHUNK
 from agentbench._values import StrPath
-from agentbench.errors import NotFoundError, StoreError
+from agentbench.errors import AgentBenchError, NotFoundError, StoreError
 from agentbench.stores.base import checked_key
 
 _PARTIAL = ".agentbench-partial-"
@@ -73,14 +73,14 @@ class LocalStore:
 
     async def delete(self, key: str) -> None:
         """Remove a key, if it is there."""
-        with self._failures("delete", key):
+        with self._failures("delete", key), suppress(NotADirectoryError, IsADirectoryError):
             await to_thread.run_sync((self.path / checked_key(key)).unlink, True)
 
     @contextmanager
     def _failures(self, verb: str, key: str) -> Iterator[None]:
         try:
             yield
-        except NotFoundError:
+        except AgentBenchError:  # Some are OSErrors too, and not the store's.
             raise
         except OSError as error:
             raise StoreError(f"cannot {verb} {key} in {self.path}: {error}") from error

@@ -90,6 +90,7 @@ class Container:
             )
             if not seen or code == KILLED:
                 await self._tell_init(b"ping\n")
+        self._network.check()
         return KILLED if code is None else code
 
     async def put_tar(self, chunks: AsyncIterable[bytes]) -> None:

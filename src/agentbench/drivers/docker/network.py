@@ -1,38 +1,154 @@
-"""A container's network."""
+"""A container's network: the bridge, nothing, or the gate in a sidecar."""
 
+from contextlib import suppress
+from typing import Any
+
+import aiodocker
+import anyio
 from aiodocker.containers import DockerContainer
 from aiodocker.networks import DockerNetwork
+from aiodocker.stream import Stream
+from anyio import to_thread
 
-from agentbench.drivers.docker.engine import Engine
-from agentbench.errors import SandboxError
+from agentbench._async import uninterrupted
+from agentbench.drivers.docker import images
+from agentbench.drivers.docker.engine import FAILURES, Engine, owner_labels
+from agentbench.drivers.gate.gate import GATEWAY_ORIGIN, Gate, relay_arguments
+from agentbench.drivers.gate.policy import GATEWAY_NAME, Policy
+from agentbench.drivers.gate.relay.kernel import GATEWAY_ADDRESS
+from agentbench.errors import ImageError
 from agentbench.sandbox.network import Network
+
+_STDOUT = 1
 
 
 class ContainerNetwork:
-    """Keeps a container on the bridge while its network is open, and off it otherwise."""
+    """Keeps a container on the bridge while its network is open, and off it otherwise.
+
+    The gate starts with the first list or gateway, and then stays.
+    """
 
     def __init__(self, engine: Engine, network: Network, gate_image: str) -> None:
         self._engine, self._gate_image = engine, gate_image
         self._joined: str | None = "bridge" if network == "open" else "none"
-        self.host_config = {"NetworkMode": self._joined}
-        self.refused_hosts: list[str] = []
+        self._gate: Gate | None = None
+        self._changing = anyio.Lock()
+        self.host_config = {
+            "NetworkMode": self._joined,
+            # On the bridge the gate answers no DNS query.
+            "ExtraHosts": [f"{GATEWAY_NAME}:{GATEWAY_ADDRESS}"],
+        }
+
+    @property
+    def refused_hosts(self) -> tuple[str, ...]:
+        return self._gate.refused_hosts if self._gate else ()
 
     async def set(
         self, container: DockerContainer, network: Network, gateway_port: int | None
     ) -> str | None:
-        if network not in ("open", "none") or gateway_port is not None:
-            raise SandboxError("DockerDriver cannot enforce a list of hosts, or reach a gateway")
-        if (network == "open") != (self._joined == "bridge"):
-            await self._join(container, "bridge" if network == "open" else None)
-        return None
+        bridged = network == "open"
+        async with self._changing:
+            # The bridge goes first and comes back last, so that a failure leaves less open.
+            if not bridged and self._joined == "bridge":
+                await uninterrupted(self._join(container, None))
+            if not self._gate and (gateway_port is not None or network not in ("open", "none")):
+                image = await images.pulled(self._engine, self._gate_image)
+                await uninterrupted(self._start_gate(container, image["Id"]))
+            if self._gate:
+                await self._gate.apply(Policy(network, gateway_port), bridged=bridged)
+            if bridged and self._joined != "bridge":
+                await uninterrupted(self._join(container, "bridge"))
+        return None if gateway_port is None else GATEWAY_ORIGIN
+
+    def check(self) -> None:
+        if self._gate:
+            self._gate.check()
+
+    async def aclose(self) -> None:
+        if self._gate:
+            await self._gate.aclose()
 
     async def _join(self, container: DockerContainer, name: str | None) -> None:
         docker, who = self._engine.docker, {"Container": container.id}
         if self._joined:
             await DockerNetwork(docker, self._joined).disconnect(who)
-        self._joined = name
+            self._joined = None
         if name:
             await DockerNetwork(docker, name).connect(who)
+            self._joined = name
+
+    async def _start_gate(self, container: DockerContainer, image: str) -> None:
+        sidecar = _Sidecar(self._engine, container)
+        try:
+            await sidecar.start(image)
+        except FAILURES as error:
+            await sidecar.aclose()
+            if isinstance(error, aiodocker.DockerError) and "python3" in error.message:
+                raise ImageError(
+                    f"the network gate needs python3, which the image {self._gate_image} lacks:"
+                    " name another with DockerDriver(gate_image=)"
+                ) from None
+            raise
+        self._gate = Gate(sidecar)
+
+
+class _Sidecar:
+    """The relay, in a container that shares nothing with the sandbox's but its network."""
+
+    def __init__(self, engine: Engine, sandbox: DockerContainer) -> None:
+        self._engine, self._sandbox = engine, sandbox
+        self._container = engine.docker.containers.container(f"{sandbox.id}-gate")
+        self._stream: Stream | None = None
+        self._log = b""
+
+    async def start(self, image: str) -> None:
+        config = self._config(image, await to_thread.run_sync(relay_arguments))
+        await self._engine.docker.containers.create(config, name=self._container.id)
+        # Attached before it starts, so that it never runs without a tie to this process.
+        stream = self._container.attach(stdin=True, stdout=True, stderr=True)
+        self._stream = await stream.__aenter__()
+        await self._container.start()
+
+    def _config(self, image: str, arguments: list[str]) -> dict[str, Any]:
+        return {
+            "Image": image,
+            "Entrypoint": ["python3", *arguments],
+            "Cmd": [],
+            "User": "0",
+            "WorkingDir": "/",
+            "OpenStdin": True,
+            "StdinOnce": True,
+            "StopSignal": "SIGKILL",
+            "Healthcheck": {"Test": ["NONE"]},
+            "Labels": owner_labels(),
+            "HostConfig": {
+                "AutoRemove": True,
+                "LogConfig": {"Type": "none"},
+                "NetworkMode": f"container:{self._sandbox.id}",
+                "CapAdd": ["NET_ADMIN"],
+            },
+        }
+
+    async def read(self) -> bytes:
+        assert self._stream is not None
+        with suppress(*FAILURES):
+            while message := await self._stream.read_out():
+                if message.stream != _STDOUT:
+                    self._log = (self._log + message.data)[-1000:]
+                elif message.data:
+                    return message.data
+        return b""
+
+    async def write(self, data: bytes) -> None:
+        assert self._stream is not None
+        await self._stream.write_in(data)
+
+    async def last_words(self) -> bytes:
+        return self._log
 
     async def aclose(self) -> None:
-        """There is nothing to release."""
+        # The stream goes first: the engine waits for output that nobody reads any more.
+        if self._stream:
+            with suppress(*FAILURES, AssertionError):  # aiodocker asserts a live connection.
+                await self._stream.close()
+        await self._engine.remove(self._container)

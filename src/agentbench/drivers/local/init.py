@@ -166,7 +166,7 @@ def own_files(private: bool) -> dict[str, bytes]:
     path = os.environ["PATH"].replace("'", "'\\''")
     files = {
         "/etc/hosts": os.fsencode(f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost\n"),
-        "/etc/resolv.conf": b"nameserver 127.0.0.1\n",
+        "/etc/resolv.conf": b"nameserver 127.0.0.53\n",
     }
     if not private:
         files |= {name: read(name) for name in files if os.path.exists(name)}

@@ -94,6 +94,7 @@ class Namespaces:
             process.stderr.settle()
         if code in (1, KILLED):  # As nsenter exits when the namespaces have gone.
             await self._tell_init(b"ping\n")
+        self._network.check()
         return code
 
     async def put_tar(self, chunks: AsyncIterable[bytes]) -> None:

@@ -1,17 +1,35 @@
-"""A local sandbox's network."""
+"""A local sandbox's network: the caller's, or one of its own that only the gate leads out of."""
 
-from collections.abc import Sequence
+import shutil
+import sys
 
+import anyio
+from anyio import to_thread
+
+from agentbench._async import uninterrupted
+from agentbench.drivers.gate.gate import GATEWAY_ORIGIN, Gate, relay_arguments
+from agentbench.drivers.gate.policy import Policy
+from agentbench.drivers.local.process import Process
 from agentbench.errors import SandboxError
 from agentbench.sandbox.network import Network
 
+_RESOLV_CONF = "nameserver 127.0.0.53"  # As init.py writes it.
+
 
 class NamespaceNetwork:
-    """A sandbox opened with an open network shares the caller's; any other has its own."""
+    """A sandbox opened with an open network shares the caller's; any other has its own.
+
+    There the gate starts when something is first to be reached, and then stays.
+    """
 
     def __init__(self, *, private: bool) -> None:
         self.private = private
-        self.refused_hosts: Sequence[str] = ()
+        self._gate: Gate | None = None
+        self._changing = anyio.Lock()
+
+    @property
+    def refused_hosts(self) -> tuple[str, ...]:
+        return self._gate.refused_hosts if self._gate else ()
 
     async def set(self, pid: int, network: Network, gateway_port: int | None) -> str | None:
         """`pid` is the sandbox's first process, whose user namespace owns the network's."""
@@ -22,9 +40,53 @@ class NamespaceNetwork:
                     " open it with the narrower network"
                 )
             return None if gateway_port is None else f"http://127.0.0.1:{gateway_port}"
-        if network != "none" or gateway_port is not None:
-            raise SandboxError("LocalDriver cannot let a private network reach anything")
-        return None
+        async with self._changing:
+            if not self._gate and (gateway_port is not None or network != "none"):
+                await uninterrupted(self._start_gate(pid))
+            if self._gate:
+                await self._gate.apply(Policy(network, gateway_port))
+        return None if gateway_port is None else GATEWAY_ORIGIN
+
+    def check(self) -> None:
+        if self._gate:
+            self._gate.check()
 
     async def aclose(self) -> None:
-        """There is nothing to release."""
+        if self._gate:
+            await self._gate.aclose()
+
+    async def _start_gate(self, pid: int) -> None:
+        relay = _Relay()
+        await relay.start(pid)
+        self._gate = Gate(relay, resolv_conf=_RESOLV_CONF)
+
+
+class _Relay:
+    """The caller's Python in the sandbox's network, but out of sight of its processes."""
+
+    def __init__(self) -> None:
+        self._process = Process()
+        self._log = b""
+
+    async def start(self, pid: int) -> None:
+        nsenter = shutil.which("nsenter") or "nsenter"
+        enter = [nsenter, f"--target={pid}", "--user", "--net", "--preserve-credentials"]
+        arguments = await to_thread.run_sync(relay_arguments)
+        await self._process.start([*enter, sys.executable, *arguments], {})
+        self._process.stderr.pump(self._note)
+
+    async def read(self) -> bytes:
+        return await self._process.stdout.read()
+
+    async def write(self, data: bytes) -> None:
+        await self._process.stdin.write(data)
+
+    async def last_words(self) -> bytes:
+        self._process.stderr.settle()
+        return self._log
+
+    async def aclose(self) -> None:
+        await self._process.finish()
+
+    def _note(self, data: bytes) -> None:
+        self._log = (self._log + data)[-1000:]

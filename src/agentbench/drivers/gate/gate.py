@@ -1,0 +1,119 @@
+"""The life of one relay, seen from the caller's process. Nothing that it says is trusted."""
+
+import asyncio
+import functools
+import json
+import socket
+from importlib import resources
+from typing import Protocol
+
+from agentbench._async import abandon
+from agentbench.drivers.gate.names import Resolver
+from agentbench.drivers.gate.policy import GATEWAY_NAME, Policy
+from agentbench.drivers.gate.relay import link
+from agentbench.drivers.gate.relay.kernel import GATEWAY_PORT
+from agentbench.drivers.gate.switchboard import Switchboard
+from agentbench.errors import EngineError, SandboxError
+
+GATEWAY_ORIGIN = f"http://{GATEWAY_NAME}:{GATEWAY_PORT}"
+
+_SECONDS_TO_ANSWER = 60
+
+
+class RelayProcess(Protocol):
+    """A process that runs `relay_arguments()`, and ends when its input does."""
+
+    async def read(self) -> bytes:
+        """From its stdout; empty at the end."""
+
+    async def write(self, data: bytes) -> None: ...
+
+    async def last_words(self) -> bytes:
+        """The end of its stderr, once its stdout has ended."""
+
+    async def aclose(self) -> None: ...
+
+
+def relay_arguments() -> list[str]:
+    """What to give Python to make it the relay. This blocks."""
+    folder = resources.files("agentbench.drivers.gate.relay")
+    arguments = ["-I", "-S", "-c", (folder / "boot.py").read_text("utf-8")]
+    for name in ("link", "kernel", "main"):
+        arguments += [name, (folder / f"{name}.py").read_text("utf-8")]
+    return arguments
+
+
+class Gate:
+    """Give `resolv_conf` where the relay does not see the sandbox's own."""
+
+    def __init__(self, relay: RelayProcess, *, resolv_conf: str = "") -> None:
+        self._relay, self._resolv_conf = relay, resolv_conf
+        self._link = link.Link(relay.read, relay.write)
+        self._switchboard = Switchboard()
+        self._requests = 0
+        self._reply: asyncio.Future[bytes] | None = None
+        # A plain task, since a sandbox may outlive the scope in which it was opened.
+        self._serving = asyncio.create_task(self._serve())
+
+    @property
+    def refused_hosts(self) -> tuple[str, ...]:
+        return tuple(self._switchboard.names.refused)
+
+    async def apply(self, policy: Policy, *, bridged: bool = False) -> None:
+        """Hold the sandbox to `policy`. With `bridged`, only the gateway goes by the relay."""
+        self._switchboard.apply(policy)
+        self._requests += 1
+        reply = self._reply = asyncio.get_running_loop().create_future()
+        settings = json.dumps(
+            {"bridged": bridged, "shared": policy.shared_loopback, "resolv_conf": self._resolv_conf}
+        )
+        await self._link.send(link.CONFIGURE, self._requests, settings.encode())
+        await asyncio.wait(
+            [reply, self._serving], timeout=_SECONDS_TO_ANSWER, return_when=asyncio.FIRST_COMPLETED
+        )
+        self.check()
+        if not reply.done():
+            raise EngineError(f"the network gate's relay gave no answer in {_SECONDS_TO_ANSWER} s")
+        if cause := reply.result().decode(errors="replace")[:500]:
+            raise SandboxError(
+                f"the kernel refused the network gate's rules ({cause}). A list of hosts or a "
+                "gateway needs Linux with nf_tables and its redirect (the modules nft_chain_nat "
+                'and nft_redir); without them, use the network "open" or "none"'
+            )
+
+    def check(self) -> None:
+        """Raise if the relay has died. The sandbox then reaches nothing through it."""
+        if self._serving.done():
+            cause = "it was stopped" if self._serving.cancelled() else self._serving.result()
+            raise EngineError(f"the network gate's relay has died: {cause}")
+
+    async def aclose(self) -> None:
+        try:
+            await abandon(self._serving)
+        finally:
+            await self._relay.aclose()
+
+    async def _serve(self) -> str:
+        try:
+            await self._link.run(self._handle)
+        except (link.LinkError, OSError) as error:
+            return str(error)
+        log = await self._relay.last_words()
+        return log.decode(errors="replace").strip() or "it was killed"
+
+    async def _handle(self, kind: int, number: int, payload: bytes) -> None:
+        if kind == link.OPEN and len(payload) == link.DESTINATION.size:
+            if self._link.full:
+                await self._link.send(link.RESET, number)
+                return
+            port, packed = link.DESTINATION.unpack(payload)
+            serve = functools.partial(self._switchboard.serve, socket.inet_ntoa(packed), port)
+            self._link.start(number, serve)
+        elif kind == link.RESOLVER:
+            hostname, _, resolv_conf = payload.decode(errors="replace").partition("\n")
+            self._switchboard.resolver = Resolver.parse(resolv_conf, hostname)
+        elif kind == link.CONFIGURED:
+            if number == self._requests and self._reply and not self._reply.done():
+                self._reply.set_result(payload)
+        else:
+            raise link.LinkError(f"an unexpected frame of kind {kind}")

@@ -1,0 +1,142 @@
+"""Decides on each connection and query that the relay passes on, and dials."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+
+from agentbench.drivers.gate import dns
+from agentbench.drivers.gate.names import Names, Resolver, plain_name
+from agentbench.drivers.gate.policy import GATEWAY_NAME, Policy
+from agentbench.drivers.gate.reader import Reader
+from agentbench.drivers.gate.relay.kernel import GATEWAY_ADDRESS, GATEWAY_PORT
+from agentbench.drivers.gate.relay.link import DNS_PORT, Channel, ResetError, splice
+from agentbench.drivers.gate.screen import screen
+from agentbench.sandbox.network import address_range
+
+_SECONDS_TO_CONNECT = 15
+_NO_ADDRESS = "0.0.0.0"
+
+
+class Switchboard:
+    def __init__(self) -> None:
+        self.resolver = Resolver()
+        self.names = Names()
+        self._policy = Policy()
+        self._still_allowed: dict[Channel, Callable[[Policy], bool]] = {}
+        # Look-ups take threads that the whole process shares.
+        self._look_ups = asyncio.Semaphore(4)
+
+    def apply(self, policy: Policy) -> None:
+        self._policy = policy
+        self.names.refused.clear()
+        for channel, still_allowed in self._still_allowed.items():
+            if not still_allowed(policy):
+                channel.drop()
+
+    async def serve(self, address: str, port: int, channel: Channel) -> None:
+        host = self.names.host_at(address)
+        listed = self._policy.network != "open" and self._policy.allows(host)
+        try:
+            if (address, port) == (GATEWAY_ADDRESS, GATEWAY_PORT):
+                await self._to_gateway(channel)
+            elif port == DNS_PORT and (address == _NO_ADDRESS or not listed):
+                await self._answer_queries(channel)
+            else:
+                await self._to_host(channel, host, address, port)
+        finally:
+            self._still_allowed.pop(channel, None)
+
+    async def _to_gateway(self, channel: Channel) -> None:
+        if (port := self._policy.gateway_port) is None:
+            raise self._refusal(GATEWAY_NAME)
+        self._still_allowed[channel] = lambda policy: policy.gateway_port == port
+        with await _connect(["127.0.0.1"], port) as server:
+            await splice(channel, server, channel.chunks())
+
+    async def _to_host(self, channel: Channel, host: str, address: str, port: int) -> None:
+        if not self._policy.allows(host):
+            raise self._refusal(host)
+        found = await self._resolve(host)
+        if not (addresses := [each for each in found if self._policy.may_dial(host, each)]):
+            raise self._refusal(host)
+        screened, last_asked = self._policy.network != "open", host
+
+        def check(asked: str) -> None:
+            nonlocal last_asked
+            last_asked = host if asked in ("", address) else plain_name(asked)
+            if not self._allows(last_asked):
+                raise self._refusal(last_asked)
+
+        self._still_allowed[channel] = lambda policy: (
+            (screened or policy.network == "open")
+            and policy.allows(last_asked)
+            and all(policy.may_dial(host, each) for each in addresses)
+        )
+        with await _connect(addresses, port) as server:
+            chunks = screen(Reader(channel.read), check) if screened else channel.chunks()
+            await splice(channel, server, chunks)
+
+    async def _answer_queries(self, channel: Channel) -> None:
+        queries = Reader(channel.read)
+        while await queries.peek():
+            query = await queries.exactly(int.from_bytes(await queries.exactly(2)))
+            reply = await dns.answer(query, self._look_up)
+            await channel.write(len(reply).to_bytes(2) + reply)
+        await channel.end()
+
+    async def _look_up(self, asked: str) -> str | None:
+        name = plain_name(asked)
+        if name == GATEWAY_NAME and self._policy.gateway_port is not None:
+            return GATEWAY_ADDRESS
+        if name == "localhost" or (name == self.resolver.hostname and not self._allows(name)):
+            return "127.0.0.1"
+        if name.endswith(".arpa") or self.names.is_guess(name, self.resolver, self._policy):
+            return None
+        if not self._allows(name) or address_range(name):
+            self.names.refuse(name)
+            return None
+        if self._policy.network == "open":
+            # Search domains work only if a name that does not exist is said not to.
+            try:
+                await self._resolve(name)
+            except (OSError, ResetError):
+                return None
+        return self.names.stand_in(name)
+
+    async def _resolve(self, host: str) -> list[str]:
+        """The caller's addresses for `host`, IPv4 first."""
+        if host == "127.0.0.1" and host in self._policy.rules:
+            return [host, "::1"]  # A server bound to "localhost" may have either.
+        if address_range(host):
+            return [host]
+        async with self._look_ups:
+            try:
+                loop = asyncio.get_running_loop()
+                found = await loop.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+            except UnicodeError:  # A label is empty or too long.
+                raise ResetError from None
+        return sorted(dict.fromkeys(str(entry[4][0]) for entry in found), key=lambda a: ":" in a)
+
+    def _allows(self, host: str) -> bool:
+        return "?" not in host and self._policy.allows(host)
+
+    def _refusal(self, host: str) -> ResetError:
+        self.names.refuse(host)
+        return ResetError()
+
+
+async def _connect(addresses: list[str], port: int) -> socket.socket:
+    for address in addresses:
+        server = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+        try:
+            server.setblocking(False)
+            async with asyncio.timeout(_SECONDS_TO_CONNECT):
+                await asyncio.get_running_loop().sock_connect(server, (address, port))
+        except OSError:
+            server.close()
+        except asyncio.CancelledError:
+            server.close()
+            raise
+        else:
+            return server
+    raise ResetError

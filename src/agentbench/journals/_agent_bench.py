@@ -29,6 +29,10 @@ _PHASE_KEYS = (
 
 def read(root: Node) -> Journal:
     root.known(*KEYS)
+    if root.value != {} and not any(key in root for key in KEYS):
+        root.fault("expected the keys of a journal.yaml, or a trajectory's schema_version")
+        root.document.faults += root.document.warnings[:10]
+        return Journal()
     root["schema"].get(one_of("bench.journal.v1"))
     phases = tuple(_phase(node) for node in entries(root["phases"]))
     inputs = root["totalInputTokens"].get(count, total(*(p.input_tokens for p in phases)))

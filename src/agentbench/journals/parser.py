@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 from anyio import to_thread
@@ -21,10 +21,8 @@ from agentbench.errors import (
 )
 from agentbench.journals import _agent_bench, _atif, _benchspan
 from agentbench.journals.journal import Journal
+from agentbench.sandbox import Sandbox
 from agentbench.secrets import Mask
-
-if TYPE_CHECKING:
-    from agentbench.sandbox import Sandbox
 
 MAX_JSON_BYTES = 16 << 20
 MAX_JSON_DEPTH = 100
@@ -46,7 +44,7 @@ class JournalParser:
 
     async def read(
         self,
-        sandbox: "Sandbox",
+        sandbox: Sandbox,
         paths: StrPath | Iterable[StrPath],
         *,
         warn: Callable[[str], None] | None = None,
@@ -94,7 +92,10 @@ def _parse(data: bytes, file: str, mask: Mask) -> Journal:
     except ValueError as error:
         raise JournalError([Fault(str(error), file=file)]) from None
     document = _Document(file, content, loaded.tree)
-    read = _reader(document)
+    read = _reader(document.root)
+    if read is _agent_bench.read and len(data) > MAX_YAML_BYTES:
+        problem = f"is no trajectory, and past a journal.yaml's limit of {MAX_YAML_BYTES >> 10} KiB"
+        raise JournalError([Fault(problem, file=file)])
     journal = read(document.root)
     if document.faults and document.tree is None:
         with suppress(JournalError):  # JSON has no line numbers until it is read again as YAML.
@@ -107,8 +108,10 @@ def _parse(data: bytes, file: str, mask: Mask) -> Journal:
 
 
 def _json(source: str, file: str) -> Document | None:
-    """JSON is told by its first key's quotes, since YAML may open with a brace too."""
-    return parse_json(source, file, JournalError) if re.match(r'\s*\{\s*"', source) else None
+    """YAML may open with a brace too, so JSON is told by a quoted key or a `//` comment."""
+    if re.match(r'\s*(//|\{\s*["/])', source):
+        return parse_json(source, file, JournalError)
+    return None
 
 
 def _yaml(data: bytes, file: str) -> Document:
@@ -132,19 +135,13 @@ def _cleaned(value: Any, mask: Mask, depth: int) -> Any:
     }
 
 
-def _reader(document: Document) -> Callable[[Node], Journal]:
-    root = document.root
-    if any(key in root for key in _agent_bench.KEYS):
-        return _agent_bench.read
-    if isinstance(version := root["schema_version"].value, str) and "ATIF" in version.upper():
-        return _atif.read
-    if "schema_version" in root or "instance_id" in root:
-        return _benchspan.read
-    root.known(*_agent_bench.KEYS)
-    if root.value == {}:
-        return _agent_bench.read
-    expected = "expected the keys of a journal.yaml, or a trajectory's schema_version"
-    raise JournalError([document.place((), expected), *document.warnings[:_MAX_SHOWN]])
+def _reader(root: Node) -> Callable[[Node], Journal]:
+    if not any(key in root for key in _agent_bench.KEYS):
+        if isinstance(version := root["schema_version"].value, str) and "ATIF" in version.upper():
+            return _atif.read
+        if "schema_version" in root or "instance_id" in root:
+            return _benchspan.read
+    return _agent_bench.read
 
 
 def _shown(problems: Sequence[object], mask: Mask) -> tuple[str, ...]:

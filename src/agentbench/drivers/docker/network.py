@@ -32,6 +32,8 @@ class ContainerNetwork:
         self._engine, self._gate_image = engine, gate_image
         self._joined: str | None = "bridge" if network == "open" else "none"
         self._gate: Gate | None = None
+        # Off the bridge, /etc/hosts still gives these for the container's own name.
+        self._past_addresses: list[str] = []
         self._changing = anyio.Lock()
         self.host_config = {
             "NetworkMode": self._joined,
@@ -50,14 +52,15 @@ class ContainerNetwork:
         async with self._changing:
             # The bridge goes first and comes back last, so that a failure leaves less open.
             if not bridged and self._joined == "bridge":
-                await uninterrupted(self._join(container, None))
+                await uninterrupted(self._leave_bridge(container))
             if not self._gate and (gateway_port is not None or network not in ("open", "none")):
                 image = await images.pulled(self._engine, self._gate_image)
                 await uninterrupted(self._start_gate(container, image["Id"]))
             if self._gate:
-                await self._gate.apply(Policy(network, gateway_port), bridged=bridged)
+                policy = Policy(network, gateway_port)
+                await self._gate.apply(policy, bridged=bridged, aliases=self._past_addresses)
             if bridged and self._joined != "bridge":
-                await uninterrupted(self._join(container, "bridge"))
+                await uninterrupted(self._join_bridge(container))
         return None if gateway_port is None else GATEWAY_ORIGIN
 
     def check(self) -> None:
@@ -68,14 +71,22 @@ class ContainerNetwork:
         if self._gate:
             await self._gate.aclose()
 
-    async def _join(self, container: DockerContainer, name: str | None) -> None:
-        docker, who = self._engine.docker, {"Container": container.id}
+    async def _leave_bridge(self, container: DockerContainer) -> None:
+        bridge = (await container.show())["NetworkSettings"]["Networks"].get("bridge", {})
+        if (address := bridge.get("IPAddress")) and address not in self._past_addresses:
+            self._past_addresses.append(address)
+        await self._leave(container)
+
+    async def _join_bridge(self, container: DockerContainer) -> None:
+        await self._leave(container)
+        await DockerNetwork(self._engine.docker, "bridge").connect({"Container": container.id})
+        self._joined = "bridge"
+
+    async def _leave(self, container: DockerContainer) -> None:
         if self._joined:
-            await DockerNetwork(docker, self._joined).disconnect(who)
+            network = DockerNetwork(self._engine.docker, self._joined)
+            await network.disconnect({"Container": container.id})
             self._joined = None
-        if name:
-            await DockerNetwork(docker, name).connect(who)
-            self._joined = name
 
     async def _start_gate(self, container: DockerContainer, image: str) -> None:
         sidecar = _Sidecar(self._engine, container)

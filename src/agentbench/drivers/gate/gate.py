@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import socket
+from collections.abc import Iterable
 from importlib import resources
 from typing import Protocol
 
@@ -59,13 +60,23 @@ class Gate:
     def refused_hosts(self) -> tuple[str, ...]:
         return tuple(self._switchboard.names.refused)
 
-    async def apply(self, policy: Policy, *, bridged: bool = False) -> None:
-        """Hold the sandbox to `policy`. With `bridged`, only the gateway goes by the relay."""
+    async def apply(
+        self, policy: Policy, *, bridged: bool = False, aliases: Iterable[str] = ()
+    ) -> None:
+        """Hold the sandbox to `policy`.
+
+        With `bridged`, only the gateway goes by the relay. Without, `aliases` lead to the sandbox.
+        """
         self._switchboard.apply(policy)
         self._requests += 1
         reply = self._reply = asyncio.get_running_loop().create_future()
         settings = json.dumps(
-            {"bridged": bridged, "shared": policy.shared_loopback, "resolv_conf": self._resolv_conf}
+            {
+                "bridged": bridged,
+                "aliases": sorted(aliases),
+                "shared": policy.shared_loopback,
+                "resolv_conf": self._resolv_conf,
+            }
         )
         await self._link.send(link.CONFIGURE, self._requests, settings.encode())
         await asyncio.wait(

@@ -20,6 +20,7 @@ OWN_MARK = 0xAB  # On the relay's own connections, which must not come back to i
 
 _NETLINK_ROUTE, _NETLINK_NETFILTER = 0, 12
 _REQUEST, _ACK, _REPLACE, _CREATE, _APPEND = 0x1, 0x4, 0x100, 0x400, 0x800
+_ENSURE = _ACK | _CREATE | _REPLACE
 _NEW_ADDRESS, _DELETE_ADDRESS, _NEW_ROUTE = 20, 21, 24
 _NEW_TABLE, _NEW_CHAIN, _NEW_RULE, _DELETE_RULES = 0xA00, 0xA03, 0xA06, 0xA08
 _BATCH_BEGIN, _BATCH_END = 16, 17
@@ -29,21 +30,25 @@ _DROP, _ACCEPT = 0, 1
 _TABLE = b"agentbench\0"
 
 
-def divert_gateway(tcp_port: int) -> None:
+def divert_gateway(tcp_port: int, aliases: list[str]) -> None:
     """Send the gateway's address to the relay, and leave all else to the sandbox's interfaces."""
     _set_rules([("divert", _gateway_rule(tcp_port))])
-    with contextlib.suppress(OSError):  # It may not be there. The route goes with it.
-        _request(_NETLINK_ROUTE, _message(_DELETE_ADDRESS, _ACK, _own_address()))
+    for address in (OWN_ADDRESS, *aliases):
+        with contextlib.suppress(OSError):  # It may not be there. The route goes with it.
+            _request(_NETLINK_ROUTE, _message(_DELETE_ADDRESS, _ACK, _on_loopback(address)))
 
 
-def divert_all(tcp_port: int, dns_port: int, shared: list[str], own_dns: bool) -> None:
+def divert_all(
+    tcp_port: int, dns_port: int, aliases: list[str], shared: list[str], own_dns: bool
+) -> None:
     """Send DNS and outward TCP to the relay, and drop whatever else is not for the sandbox itself.
 
-    TCP to the `shared` ranges of the loopback goes to the relay too. With `own_dns`, queries to
-    127.0.0.1 do not.
+    `aliases` are more addresses of the sandbox's own. TCP to the `shared` ranges of the loopback
+    goes to the relay too. With `own_dns`, queries to 127.0.0.1 do not.
     """
+    own = [OWN_ADDRESS, *aliases]
     query = _protocol(socket.IPPROTO_UDP) + _port(53)
-    inward = [_to(addresses) + _verdict(_ACCEPT) for addresses in ("127.0.0.0/8", OWN_ADDRESS)]
+    inward = [_to(addresses) + _verdict(_ACCEPT) for addresses in ("127.0.0.0/8", *own)]
     divert = [
         _marked(OWN_MARK) + _verdict(_ACCEPT),
         _gateway_rule(tcp_port),
@@ -55,26 +60,26 @@ def divert_all(tcp_port: int, dns_port: int, shared: list[str], own_dns: bool) -
     ]
     confine = [*inward, _verdict(_DROP)]
     _set_rules([("divert", rule) for rule in divert] + [("confine", rule) for rule in confine])
-    _route_to_loopback()
+    for address in own:
+        _request(_NETLINK_ROUTE, _message(_NEW_ADDRESS, _ENSURE, _on_loopback(address)))
+    # Without a route, `connect` fails before any rule has seen a packet.
+    _request(_NETLINK_ROUTE, _message(_NEW_ROUTE, _ENSURE, _default_route()))
 
 
 def _gateway_rule(tcp_port: int) -> bytes:
     return _opening() + _to(GATEWAY_ADDRESS) + _port(GATEWAY_PORT) + _redirect(tcp_port)
 
 
-def _route_to_loopback() -> None:
-    # Without a route, `connect` fails before any rule has seen a packet.
+def _default_route() -> bytes:
     main_table, static, link_scope, unicast = 254, 4, 253, 1
     route = struct.pack("8BI", socket.AF_INET, 0, 0, 0, main_table, static, link_scope, unicast, 0)
     device, source = struct.pack("i", _LOOPBACK), socket.inet_aton(OWN_ADDRESS)
-    route += _attribute(4, device) + _attribute(7, source)
-    _request(_NETLINK_ROUTE, _message(_NEW_ADDRESS, _ACK | _CREATE | _REPLACE, _own_address()))
-    _request(_NETLINK_ROUTE, _message(_NEW_ROUTE, _ACK | _CREATE | _REPLACE, route))
+    return route + _attribute(4, device) + _attribute(7, source)
 
 
-def _own_address() -> bytes:
+def _on_loopback(address: str) -> bytes:
     header = struct.pack("4BI", socket.AF_INET, 32, 0, 0, _LOOPBACK)
-    return header + _attribute(2, socket.inet_aton(OWN_ADDRESS))
+    return header + _attribute(2, socket.inet_aton(address))
 
 
 def _set_rules(rules: list[tuple[str, bytes]]) -> None:

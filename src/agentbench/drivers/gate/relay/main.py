@@ -49,11 +49,12 @@ class Relay:
         servers = re.findall(rb"(?m)^nameserver\s+(\S+)", resolv_conf)
         own_dns = bool(servers) and b"127.0.0.1" not in servers
         tcp_port, dns_port = self._tcp.getsockname()[1], self._dns.getsockname()[1]
+        aliases, shared = settings["aliases"], settings["shared"]
         try:
             if settings["bridged"]:
-                kernel.divert_gateway(tcp_port)
+                kernel.divert_gateway(tcp_port, aliases)
             else:
-                kernel.divert_all(tcp_port, dns_port, settings["shared"], own_dns)
+                kernel.divert_all(tcp_port, dns_port, aliases, shared, own_dns)
         except OSError as error:
             cause = str(error)
         await self._link.send(RESOLVER, 0, socket.gethostname().encode() + b"\n" + resolv_conf)

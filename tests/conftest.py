@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+import agentbench as ab
+from support import sandboxes
+
 # Several libraries call out by default; the tests reach only what they started.
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
@@ -21,3 +24,18 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def local():
+    return ab.LocalDriver()
+
+
+@pytest.fixture
+def docker():
+    return sandboxes.docker_driver()
+
+
+@pytest.fixture(params=["local", "docker"])
+def driver(request):
+    return request.getfixturevalue(request.param)

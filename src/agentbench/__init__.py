@@ -1,1 +1,111 @@
 """Run coding agents on tasks, in sandboxes, and grade their work."""
+
+from agentbench import graders
+from agentbench.artifacts import Artifact, ArtifactCollector, Artifacts, OutputFile, Outputs
+from agentbench.contracts import Contract, ContractLoader, Launch, Parameter
+from agentbench.drivers import DockerDriver, LocalDriver
+from agentbench.errors import (
+    AgentBenchError,
+    AgentBenchWarning,
+    ArtifactError,
+    ContractError,
+    EngineError,
+    Fault,
+    GraderError,
+    InfrastructureError,
+    InputError,
+    JournalError,
+    NotFoundError,
+    ProviderError,
+    RunError,
+    SandboxError,
+    SandboxLostError,
+    SetupError,
+    StoreError,
+    TaskError,
+    TooLargeError,
+)
+from agentbench.gateway import Gateway, Usage
+from agentbench.graders import Grade, Grader, Submission
+from agentbench.journals import Journal, JournalParser
+from agentbench.outcomes import Changes, Failure, Outcome
+from agentbench.sandbox import (
+    ExecResult,
+    Opening,
+    Sandbox,
+    SandboxBackend,
+    SandboxDriver,
+    SandboxSpec,
+    Snapshot,
+    SupportsKillAll,
+    SupportsNetwork,
+    SupportsSnapshots,
+)
+from agentbench.secrets import AwsSecrets, SecretSource
+from agentbench.stores import LocalStore, S3Store, Store
+from agentbench.tasks import Solution, Task
+from agentbench.trials import TrialResult, Try, run_trial
+
+__all__ = [
+    "AgentBenchError",
+    "AgentBenchWarning",
+    "Artifact",
+    "ArtifactCollector",
+    "ArtifactError",
+    "Artifacts",
+    "AwsSecrets",
+    "Changes",
+    "Contract",
+    "ContractError",
+    "ContractLoader",
+    "DockerDriver",
+    "EngineError",
+    "ExecResult",
+    "Failure",
+    "Fault",
+    "Gateway",
+    "Grade",
+    "Grader",
+    "GraderError",
+    "InfrastructureError",
+    "InputError",
+    "Journal",
+    "JournalError",
+    "JournalParser",
+    "Launch",
+    "LocalDriver",
+    "LocalStore",
+    "NotFoundError",
+    "Opening",
+    "Outcome",
+    "OutputFile",
+    "Outputs",
+    "Parameter",
+    "ProviderError",
+    "RunError",
+    "S3Store",
+    "Sandbox",
+    "SandboxBackend",
+    "SandboxDriver",
+    "SandboxError",
+    "SandboxLostError",
+    "SandboxSpec",
+    "SecretSource",
+    "SetupError",
+    "Snapshot",
+    "Solution",
+    "Store",
+    "StoreError",
+    "Submission",
+    "SupportsKillAll",
+    "SupportsNetwork",
+    "SupportsSnapshots",
+    "Task",
+    "TaskError",
+    "TooLargeError",
+    "TrialResult",
+    "Try",
+    "Usage",
+    "graders",
+    "run_trial",
+]

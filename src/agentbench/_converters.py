@@ -14,10 +14,12 @@ Fields = list["attrs.Attribute[Any]"]
 @contextmanager
 def blaming(error: type[InputError], key: str, *also: type[Exception]) -> Iterator[None]:
     """Turn a wrong value met in the block into `error`, naming the argument."""
-    complaints = (ValueError, TypeError, *also)
+    complaints: tuple[type[Exception], ...] = (ValueError, TypeError, *also)
     try:
         yield
     except complaints as cause:
+        if isinstance(cause, error):
+            raise
         raise error([Fault(str(cause), key=key)]) from None
 
 

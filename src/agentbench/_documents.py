@@ -130,6 +130,7 @@ def parse_yaml(source: str, file: str, error: type[InputError]) -> Document:
     try:
         _check_shape(source)
         yaml = YAML(typ="safe", pure=True)
+        yaml.composer.warn_double_anchors = False
         tree = yaml.compose(source)
         data = None if tree is None else yaml.constructor.construct_document(tree)
     # Explicit tags and directives reach int(), dict look-ups and asserts in the library unguarded.

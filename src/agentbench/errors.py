@@ -87,8 +87,20 @@ class GraderError(_LoggedError):
     """A grader gave no verdict. `log` holds its output."""
 
 
+class ArtifactError(AgentBenchError):
+    """A required artifact could not be collected. `collected` holds those that could."""
+
+    def __init__(self, message: str, collected: Any = None) -> None:
+        super().__init__(message)
+        self.collected = collected
+
+
 class SandboxError(AgentBenchError):
     """A sandbox cannot do what was asked."""
+
+
+class UnsupportedTaskError(TaskError, SandboxError):
+    """A task asks for what its driver cannot enforce, or for a secret that is missing."""
 
 
 class EngineError(SandboxError, InfrastructureError):

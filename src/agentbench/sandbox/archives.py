@@ -10,6 +10,7 @@ from typing import IO
 
 from agentbench._blob import Blob
 from agentbench.errors import SandboxError, TooLargeError
+from agentbench.secrets import Mask
 
 MAX_ENTRIES = 1_000_000
 
@@ -25,6 +26,7 @@ class Tree:
         self.skipped: list[str] = []
         if blob is None:
             return
+        self._blob = blob
         with _readable():
             self._tar = tarfile.open(fileobj=blob.open(), mode="r:")  # noqa: SIM115
             for count, info in enumerate(self._tar):
@@ -32,10 +34,15 @@ class Tree:
                     raise TooLargeError(f"a folder holds more than {MAX_ENTRIES} entries")
                 self._add(info)
 
-    def open(self, path: str) -> IO[bytes]:
-        file = self._tar.extractfile(self.entries[path])
-        assert file is not None
-        return file
+    def open(self, path: str) -> IO[bytes] | None:
+        """The content of a regular file."""
+        info = self.entries[path]
+        return self._tar.extractfile(info) if info.isreg() else None
+
+    def read(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
+        info = self.entries[path]
+        left = info.size - offset
+        return self._blob.read_at(info.offset_data + offset, min(left, size or left))
 
     def _add(self, info: tarfile.TarInfo) -> None:
         path = _below_root(info.name)
@@ -71,15 +78,29 @@ class Tree:
                 continue
             if path and (target.is_symlink() or target.is_file()):
                 target.unlink()
-            if info.isdir():
-                target.mkdir(exist_ok=True)
+            if content := self.open(path):
+                with _readable(), target.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+                target.chmod(info.mode & 0o755 | 0o600)
             elif info.issym():
                 target.symlink_to(info.linkname)
             else:
-                with _readable(), target.open("wb") as file:
-                    shutil.copyfileobj(self.open(path), file)
-                target.chmod(info.mode & 0o755 | 0o600)
+                target.mkdir(exist_ok=True)
         return skipped
+
+
+def add_masked(
+    tar: tarfile.TarFile, name: str, source: tarfile.TarInfo, file: IO[bytes] | None, mask: Mask
+) -> None:
+    """Copy an entry under a new name, with no owner and no secret."""
+    info = tarfile.TarInfo(mask.text(name))
+    info.mode, info.mtime, info.linkname = (
+        source.mode,
+        int(source.mtime),
+        mask.text(source.linkname),
+    )
+    info.type, info.size = (tarfile.REGTYPE, source.size) if file else (source.type, 0)
+    tar.addfile(info, file and mask.reader(file))
 
 
 def _below_root(name: str) -> str:

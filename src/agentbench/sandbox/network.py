@@ -58,6 +58,11 @@ def covers(rule: str, host: str) -> bool:
     return rule == host or (rule.startswith("*.") and host.endswith(rule[1:]))
 
 
+def first_restricted(*networks: Network) -> Network:
+    """What to open a sandbox with, whose phases need `networks`. Not all can narrow an open one."""
+    return next((network for network in networks if network != "open"), "open")
+
+
 def intersect(first: Network, second: Network) -> Network:
     """What both allow."""
     if first == "open" or second == "open":

@@ -116,18 +116,16 @@ class Sandbox:
         self, path: StrPath, *, limit: int = MAX_FILE, follow_links: bool = True
     ) -> bytes:
         """A file's bytes, or `NotFoundError`, `NotAFileError` or `TooLargeError`."""
-        place = self._path(path)
-        for _ in range(_MAX_LINKS):
-            tree = await read_tree(self, place, limit + (1 << 16))
-            info = tree.entries.get("")
-            if not (info and info.issym() and follow_links):
-                break
-            place = posixpath.join(posixpath.dirname(place), info.linkname)
+        place, room = self._path(path), limit + (1 << 16)  # The tar's headers and padding.
+        tree = await read_tree(self, place, room)
+        if follow_links:
+            _, tree = await follow(self, place, tree, room)
+        info = tree.entries.get("")
         if not (info and info.isreg()):
             raise NotAFileError(f"{path} is a link, a directory or a special file")
         if info.size > limit:
             raise TooLargeError(f"{path} is larger than the limit of {limit} bytes")
-        return await to_thread.run_sync(tree.open("").read)
+        return await to_thread.run_sync(tree.read, "")
 
     async def write_file(self, path: StrPath, content: str | bytes) -> None:
         """Write a file as the sandbox's user, making its folder if need be."""
@@ -286,6 +284,18 @@ async def read_tree(sandbox: Sandbox, path: str, limit: int = MAX_ARCHIVE) -> Tr
     finally:
         if close := getattr(chunks, "aclose", None):
             await uninterrupted(close())
+
+
+async def follow(
+    sandbox: Sandbox, path: str, tree: Tree, limit: int = MAX_ARCHIVE
+) -> tuple[str, Tree]:
+    """If `tree`, read at `path`, is just a link: where that leads in the sandbox, and its tree."""
+    for _ in range(_MAX_LINKS):
+        if not ((root := tree.entries.get("")) and root.issym()):
+            break
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(path), root.linkname))
+        tree = await read_tree(sandbox, path, limit)
+    return path, tree
 
 
 async def chore(

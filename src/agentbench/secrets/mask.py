@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
 import attrs
@@ -24,20 +25,32 @@ class Mask:
             form.encode(errors="surrogateescape")
             for value in values
             if len(value) >= MIN_LENGTH
-            for form in (value, value.strip(), json.dumps(value)[1:-1])
+            for form in (value, value.strip(), *_in_json(value))
             if len(form) >= MIN_LENGTH
         }
         return Mask(tuple(sorted({*self._needles, *forms}, key=lambda form: (-len(form), form))))
 
     def __call__(self, data: bytes) -> bytes:
-        for needle in self._needles:
-            data = data.replace(needle, b"*" * len(needle))
-        return data
+        if not (present := [needle for needle in self._needles if needle in data]):
+            return data
+        masked = bytearray(data)
+        for needle in present:  # Each is sought in the original, since secrets can overlap.
+            for match in re.finditer(re.escape(needle), data):
+                masked[match.start() : match.end()] = b"*" * len(needle)
+        return bytes(masked)
 
     def text(self, text: str) -> str:
         for needle in self._needles:
             text = text.replace(needle.decode(errors="surrogateescape"), "*" * len(needle))
         return text
+
+    def json(self, value: Any) -> Any:
+        """`value` as JSON would hold it, with every text in it masked."""
+        if isinstance(value, Mapping):
+            return {self.text(str(key)): self.json(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.json(item) for item in value]
+        return value if isinstance(value, int | float | None) else self.text(str(value))
 
     def split(self, data: bytes) -> tuple[bytes, bytes]:
         """Mask the start of a stream: what is settled, and the end to put before the next part."""
@@ -52,6 +65,10 @@ class Mask:
     def reader(self, file: IO[bytes]) -> IO[bytes]:
         """`file`, masked as it is read."""
         return io.BufferedReader(_Reader(self, file)) if self else file
+
+
+def _in_json(value: str) -> list[str]:
+    return [json.dumps(value, ensure_ascii=escaped)[1:-1] for escaped in (True, False)]
 
 
 class _Reader(io.RawIOBase):

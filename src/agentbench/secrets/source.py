@@ -18,24 +18,33 @@ class SecretSource(Protocol):
 
 @attrs.frozen
 class Resolved:
-    """Values by variable that were looked up already, so that each stage need not ask again."""
+    """Secrets by variable."""
 
     values: Mapping[str, str] = attrs.field(repr=False)
 
 
-Secrets = SecretSource | Mapping[str, str] | Resolved | None
+Secrets = SecretSource | Mapping[str, str] | None
+
+
+class _Fetched(dict[str, str]):
+    def __repr__(self) -> str:
+        return f"<secrets {sorted(self)}>"
+
+
+async def fetch(names: Mapping[str, str], source: Secrets) -> Mapping[str, str]:
+    """Just the part of `source` that variables with these secret names need."""
+    if source is None or isinstance(source, Mapping):
+        found = {name: (source or {}).get(name) for name in (*names.values(), *names)}
+    else:
+        found = {name: await source.get(name) for name in dict.fromkeys(names.values())}
+    return _Fetched({name: value for name, value in found.items() if value is not None})
 
 
 async def resolve(
     names: Mapping[str, str], source: Secrets, *, optional: Collection[str] = ()
 ) -> Resolved:
     """Look up each variable's secret, and raise one `ContractError` for all that are missing."""
-    if isinstance(source, Resolved):
-        return source
-    fetched: dict[str, str | None] = {}
-    if source is not None and not isinstance(source, Mapping):
-        fetched = {name: await source.get(name) for name in dict.fromkeys(names.values())}
-    known = source if isinstance(source, Mapping) else fetched
+    known = await fetch(names, source)
     values, faults = {}, []
     for variable, name in names.items():
         try:
@@ -52,16 +61,15 @@ def _pick(variable: str, name: str, known: Mapping[str, str | None]) -> str:
     found = name if known.get(name) is not None else variable
     if (value := known.get(found)) is None:
         raise LookupError(f"the secret {name!r} is missing: pass it in secrets=")
-    if not isinstance(value, str) or "\0" in value:
-        raise LookupError(f"the secret {name!r} must be text without a NUL character")
     try:
         members = json.loads(value)
-    except ValueError:
-        return value
-    if isinstance(members, dict) and variable in members:
-        member = members[variable]
-        return member if isinstance(member, str) else json.dumps(member)
-    if isinstance(members, dict) and found != variable:
+    except (ValueError, TypeError, RecursionError):
+        members = None
+    if isinstance(members, dict) and (member := members.get(variable)) is not None:
+        value = member if isinstance(member, str) else json.dumps(member)
+    elif isinstance(members, dict) and found != variable:
         # The whole object would hand over its other members, which nobody granted.
         raise LookupError(f"the secret {name!r} is a JSON object with no member {variable!r}")
+    if not isinstance(value, str) or "\0" in value:
+        raise LookupError(f"the secret {name!r} must be text without a NUL character")
     return value

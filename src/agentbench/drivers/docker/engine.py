@@ -3,7 +3,7 @@
 import json
 import os
 import socket
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 import aiodocker
@@ -43,14 +43,8 @@ class Engine:
 
     async def is_well(self) -> bool:
         """Whether the engine takes new connections, and has not restarted since `watch`."""
-        fresh = Engine(self.url)
-        try:
-            with anyio.fail_after(30):
-                await fresh.docker.version()
-        except FAILURES:
+        if not await answers(self.url):
             return False
-        finally:
-            await fresh.aclose()
         stream = self._witness and self._witness.content
         return not (stream and (stream.is_eof() or stream.exception()))
 
@@ -78,6 +72,16 @@ class Engine:
         if self._witness:
             self._witness.close()
         await self.docker.close()
+
+
+async def answers(url: str | None) -> bool:
+    try:
+        async with aclosing(Engine(url)) as engine:
+            with anyio.fail_after(30):
+                await engine.docker.version()
+    except (EngineError, *FAILURES):
+        return False
+    return True
 
 
 def owner_labels() -> dict[str, str]:

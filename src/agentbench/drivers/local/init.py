@@ -1,9 +1,9 @@
 """Makes a local sandbox's namespaces and files, and stays as its PID 1.
 
 Run as a script, with `OPTION_<name>_<n>` variables. It prints its PID and the inner user
-namespace's descriptor, then echoes each line of its input, after ending every other process if the line
-is "kill". At the end of input the caller is gone: PID 1 exits, which ends all the rest, and its
-parent removes the files. It imports little, because it starts once for every sandbox.
+namespace's descriptor, then echoes each line of its input, after ending every other process if the
+line is "kill". At the end of input the caller is gone: PID 1 exits, which ends all the rest, and
+its parent removes the files. It imports little, because it starts once for every sandbox.
 """
 
 import ctypes

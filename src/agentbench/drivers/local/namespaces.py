@@ -106,7 +106,10 @@ class Namespaces:
             )
 
     async def get_tar(self, path: str) -> AsyncIterator[bytes]:
-        script = f'[ -e "$1/$2" ] || [ -L "$1/$2" ] || exit {_MISSING}; cd "$1" && exec tar --no-unquote -cf - "./$2"'
+        script = (
+            f'[ -e "$1/$2" ] || [ -L "$1/$2" ] || exit {_MISSING};'
+            ' cd "$1" && exec tar --no-unquote -cf - "./$2"'
+        )
         process = await self._enter(["/bin/sh", "-c", script, "sh", *posixpath.split(path)])
         process.stdin.close()
         process.stderr.pump(said := Capture(1000, Mask()))

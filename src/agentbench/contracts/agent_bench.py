@@ -1,0 +1,159 @@
+"""Agent Bench: a YAML file with a `command`."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+from agentbench._documents import duration, read_yaml, text
+from agentbench._files import Entry, Files, FilesLike, literal_pattern
+from agentbench._values import within
+from agentbench.contracts.contract import Assignment, Contract, name_from
+from agentbench.contracts.launch import Launch
+from agentbench.contracts.shell import INTERPRETERS, Script, operand_of, program_of
+from agentbench.errors import ContractError
+from agentbench.sandbox import scripts
+
+DEFAULT_TIMEOUT = 600.0
+_INSTRUCTION, _JOURNAL, _REFERENCE = "INSTRUCTION.md", "journal.yaml", "trajectory-ref.txt"
+_IN_EVERY_SANDBOX = ("/usr", "/bin", "/sbin", "/etc", "/dev", "/proc", "/bundle", "/repo", "/logs")
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class AgentBenchContract(Contract):
+    """`scripts` are the files beside the YAML that the command runs, by their relative paths.
+
+    `granted` holds the paths by which the command names the bundle's folder on the caller's
+    machine, and `foreign` those of that machine that it names and has not been granted.
+    """
+
+    dialect = "agent-bench"
+
+    command: str
+    scripts: Files = attrs.Factory(Files)
+    granted: tuple[str, ...] = ()
+    foreign: tuple[str, ...] = attrs.field(default=(), eq=False)
+
+    def _with_bundle(self, source: FilesLike) -> Self:
+        contract = super()._with_bundle(source)
+        named = _machine_paths(self.command)
+        granted = {path: _folder_as_named(path, contract.bundle.folder) for path in named}
+        return attrs.evolve(
+            contract,
+            granted=tuple(sorted({folder for folder in granted.values() if folder})),
+            foreign=tuple(path for path in named if not granted[path]),
+        )
+
+    def _shape(self, launch: Launch, assignment: Assignment) -> Launch:
+        placed = [
+            Entry(_INSTRUCTION, assignment.task.instruction.encode(), 0o644),
+            *self._scripts(),
+        ]
+        link = ("/bin/sh", "-c", scripts.source(__package__, "link.sh"), "sh", self.bundle_path)
+        own = (_JOURNAL, _REFERENCE, *(entry.path for entry in placed))
+        return attrs.evolve(
+            launch,
+            # Where there is no bash, as on BusyBox, sh runs most commands just as well.
+            command=("/bin/sh", "-c", _BASH, "sh", self.command),
+            files=tuple(attrs.evolve(e, path=f"{launch.cwd}/{e.path}") for e in placed),
+            folders=tuple(posixpath.dirname(path) for path in self.granted if path[0] == "/"),
+            before=(*link, *self.granted) if self.granted else (),
+            ignore=tuple(map(literal_pattern, own)),
+            trajectory_ref_file=f"{launch.cwd}/{_REFERENCE}",
+            journals=(f"{launch.cwd}/{_JOURNAL}",),
+            warnings=tuple(map(_not_granted, self.foreign)),
+        )
+
+    def _scripts(self) -> Iterator[Entry]:
+        """A script that is in the bundle too is linked, so that it finds the files beside it."""
+        for entry in self.scripts.entries:
+            twin = self.bundle.folder and self.bundle.folder / entry.path
+            if twin and twin.is_file() and os.access(twin, os.X_OK if entry.mode & 1 else os.R_OK):
+                yield Entry(entry.path, link=f"{self.bundle_path}/{entry.path}")
+            else:
+                yield entry
+
+
+_BASH = 'command -v bash >/dev/null && exec bash -c -- "$1"; exec /bin/sh -c -- "$1"'
+
+
+def load(path: Path) -> Contract:
+    document = read_yaml(path, ContractError)
+    root = document.root
+    if not root.known("command", "timeout"):
+        raise ContractError(document.faults)
+    command = root["command"].require(_command)
+    timeout = root["timeout"].get(duration, DEFAULT_TIMEOUT)
+    if command is None or document.faults:
+        raise ContractError(document.faults)
+    return attrs.evolve(
+        from_command(command, name_from(path, "agent", "config")),
+        timeout=timeout,
+        scripts=Files(entries=tuple(_beside(path.parent, command)), scripts=True).load(),
+        warnings=tuple(map(str, document.warnings)),
+    )
+
+
+def from_command(command: str, name: str) -> AgentBenchContract:
+    foreign = _machine_paths(command)
+    return AgentBenchContract(name=name, command=command, timeout=DEFAULT_TIMEOUT, foreign=foreign)
+
+
+def _command(value: object) -> str:
+    if not text(value).strip():
+        raise ValueError("is empty")
+    return text(value)
+
+
+def _programs(command: str) -> Iterator[tuple[str, bool]]:
+    """Each file that the command runs, and whether it does so directly."""
+    for words in Script(command).commands:
+        if program := program_of(words):
+            yield program.value, True
+        for index, word in enumerate(words):
+            if INTERPRETERS.fullmatch(word.program) or (word is program and word.value in _SOURCE):
+                options, operand = operand_of(words, index)
+                if operand and not any(option.value in ("-c", "-m", "-e") for option in options):
+                    yield operand.value, False
+
+
+_SOURCE = (".", "source")
+
+
+def _beside(folder: Path, command: str) -> Iterator[Entry]:
+    for name, direct in dict(_programs(command)).items():
+        path = posixpath.normpath(name)
+        is_local = not path.startswith(("/", "..", "~")) and ("/" in name or not direct)
+        if is_local and os.path.isfile(folder / path):
+            yield Entry(path, folder / path, 0o755 if direct else 0o644)
+
+
+def _machine_paths(command: str) -> tuple[str, ...]:
+    """The paths outside the working folder that the command runs, or names and are files here."""
+    words = [word.value for words in Script(command).commands for word in words]
+    named = [name for name, _ in _programs(command)]
+    named += [word for word in words if os.path.isfile(os.path.expanduser(word))]
+    return tuple(
+        path
+        for path in dict.fromkeys(named)
+        if path.startswith(("/", "~/", "../"))
+        and not any(within(path, folder) for folder in _IN_EVERY_SANDBOX)
+    )
+
+
+def _folder_as_named(path: str, folder: Path | None) -> str | None:
+    """The start of `path` that is `folder`, if it has one."""
+    while folder and (path := posixpath.dirname(path)) not in ("/", "~", ""):
+        if path[0] in "/~" and os.path.realpath(os.path.expanduser(path)) == str(folder):
+            return path
+    return None
+
+
+def _not_granted(path: str) -> str:
+    return (
+        f"the command names {path}, but the sandbox has no file of this machine's until it is"
+        " granted with configure(bundle=) or LocalDriver(expose=)"
+    )

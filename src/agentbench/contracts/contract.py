@@ -1,0 +1,244 @@
+"""What all four dialects have in common."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import anyio
+import attrs
+from attrs.converters import optional
+
+from agentbench._converters import blaming, raising
+from agentbench._files import Entry, Files, FilesLike, as_files
+from agentbench._values import Duration, seconds, strings, variable_name, variables
+from agentbench.contracts.launch import Launch
+from agentbench.contracts.parameters import Parameter
+from agentbench.errors import ContractError, Fault, SetupError
+from agentbench.sandbox import Sandbox, SandboxSpec
+from agentbench.sandbox.network import Network, NetworkLike, as_network, first_restricted, intersect
+from agentbench.sandbox.sandbox import chore, put
+from agentbench.secrets import Secrets, resolve
+from agentbench.tasks import Task
+
+DEFAULT_TIMEOUT = 3600.0
+INSTALL_TIMEOUT = 600.0
+INSTALL_TRIES = 3
+
+
+def _bundle(files: Files) -> Files:
+    try:
+        links = files.links_out()
+    except OSError as error:
+        raise ValueError(f"cannot be read: {error}") from None
+    if links:
+        raise ValueError(f"these links lead out of {files.folder}: {', '.join(links[:10])}")
+    return files
+
+
+@attrs.frozen(kw_only=True, repr=False, field_transformer=raising(ContractError))
+class Contract:
+    """An agent, ready to install and launch. `ContractLoader` makes these.
+
+    Attributes:
+        name: The agent's name.
+        dialect: `valkyrie`, `agent-bench`, `ridges` or `benchspan`.
+        parameters: What `configure(params=)` can set.
+        params: What it has set.
+        env: Plain variables for the install and the agent.
+        secret_names: Secret variables, each with the name of its secret.
+        optional_secrets: Those of them that may be missing.
+        timeout: The agent's time limit, if the task's is not smaller.
+        network: What the agent may reach, if the task allows it too.
+        install_command: What `install` runs, under `sh -c` in the bundle.
+        install_network: What that may reach.
+        bundle: The agent's own files.
+        ingest_lambda: The AWS Lambda that `ingest` calls.
+        warnings: What was doubtful in its files.
+    """
+
+    dialect: ClassVar[str]
+
+    name: str
+    parameters: Mapping[str, Parameter] = attrs.Factory(dict)
+    params: Mapping[str, Any] = attrs.Factory(dict)
+    env: Mapping[str, str] = attrs.field(factory=dict, converter=variables)
+    secret_names: Mapping[str, str] = attrs.Factory(dict)
+    optional_secrets: tuple[str, ...] = ()
+    timeout: float | None = attrs.field(default=None, converter=optional(seconds))
+    network: Network = attrs.field(default="open", converter=as_network)
+    install_command: str = ""
+    install_network: Network = attrs.field(default="open", converter=as_network)
+    bundle: Files = attrs.Factory(Files)
+    ingest_lambda: str | None = None
+    warnings: tuple[str, ...] = attrs.field(default=(), eq=False)
+    _model: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Contract {self.name} ({self.dialect}){f' with {self.model}' * bool(self.model)}>"
+
+    @property
+    def model(self) -> str | None:
+        """The model that is recorded: the `model` parameter's, else the one configured."""
+        default = self.parameters.get("model", Parameter()).default
+        chosen = self.params.get("model", self._model or default)
+        return str(chosen) if chosen else None
+
+    @property
+    def bundle_path(self) -> str:
+        """Where the bundle is in the sandbox."""
+        return f"/bundle/{self.name}"
+
+    def configure(
+        self,
+        *,
+        model: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        env: Mapping[str, str] | None = None,
+        secret_names: Mapping[str, str] | Iterable[str] | None = None,
+        timeout: Duration | None = None,
+        network: NetworkLike | None = None,
+        install: str | None = None,
+        install_network: NetworkLike | None = None,
+        bundle: FilesLike | None = None,
+    ) -> Self:
+        """A new contract with these settings. Mappings merge, and the caller wins.
+
+        `secret_names` maps each variable to its secret's name, or lists variables that are named
+        as their secrets are. `bundle` is a folder or a mapping to use as the agent's own files.
+        """
+        env = env or {}
+        with blaming(ContractError, "secret_names"):
+            if not isinstance(secret_names, Mapping):
+                secret_names = {name: name for name in strings(secret_names or ())}
+            named = {variable_name(variable): secret_names[variable] for variable in secret_names}
+        kept = {name: secret for name, secret in self.secret_names.items() if name not in env}
+        plain: dict[str, Any] = {
+            "model": model,
+            "timeout": timeout,
+            "network": network,
+            "install_command": install,
+            "install_network": install_network,
+        }
+        configured = attrs.evolve(
+            self,
+            params={**self.params, **self._checked(params or {}, model)},
+            env={name: value for name, value in {**self.env, **env}.items() if name not in named},
+            secret_names=kept | named,
+            optional_secrets=tuple(name for name in self.optional_secrets if name not in named),
+            **{name: value for name, value in plain.items() if value is not None},
+        )
+        return configured if bundle is None else configured._with_bundle(bundle)
+
+    def _checked(self, params: Mapping[str, Any], model: str | None) -> dict[str, Any]:
+        checked, faults = {}, []
+        given = {"model": model} if model and "model" in self.parameters else {}
+        for name, value in (given | dict(params)).items():
+            try:
+                if name not in self.parameters:
+                    known = ", ".join(self.parameters) or "none"
+                    raise ValueError(f"{self.name} has no such parameter; it has {known}")
+                checked[name] = self.parameters[name].convert(value)
+            except ValueError as error:
+                faults.append(Fault(str(error), key=name))
+        if faults:
+            raise ContractError(faults)
+        return {name: checked[name] for name in params}
+
+    def _with_bundle(self, source: FilesLike) -> Self:
+        with blaming(ContractError, "bundle"):
+            return attrs.evolve(self, bundle=_bundle(self._bundled(as_files(source))))
+
+    def _bundled(self, files: Files) -> Files:
+        """The bundle that this dialect makes of a folder."""
+        return attrs.evolve(files, exclude=(".git", ".env", ".venv", "__pycache__"), scripts=True)
+
+    def sandbox_spec(self, task: Task) -> SandboxSpec:
+        """The spec of the sandbox in which this agent works on `task`."""
+        phases = [intersect(self.network, task.sandbox.network)]
+        if self.install_command:
+            phases.append(self.install_network)
+        if task.grading == "in_place":
+            phases.append(task.grading_network or "open")
+        return attrs.evolve(task.sandbox_spec(), network=first_restricted(*phases))
+
+    async def install(self, sandbox: Sandbox, *, secrets: Secrets = None) -> bytes:
+        """Copy the bundle in, run the install command as root, and give its output.
+
+        A command that fails is tried three times. Raises `SetupError` if it never succeeds.
+        """
+        values = (await resolve(self.secret_names, secrets, optional=self.optional_secrets)).values
+        sandbox.mask = sandbox.mask.including(values.values())
+        if self.bundle or self.install_command:
+            folder, name = posixpath.split(self.bundle_path)
+            inside = (attrs.evolve(item, path=f"{name}/{item.path}") for item in self.bundle.walk())
+            await put(sandbox, inside if self.bundle else [Entry(name)], folder)
+        if not self.install_command:
+            return b""
+        network = sandbox.network
+        await sandbox.set_network(self.install_network)
+        log = await self._run_install(sandbox, {**self.env, **values})
+        await sandbox.set_network(network)
+        if sandbox.owner[0] != 0:
+            script = 'chown -Rh -- "$1" "$2" "$HOME"'
+            await chore(sandbox, script, "{}:{}".format(*sandbox.owner), self.bundle_path)
+        return log
+
+    async def _run_install(self, sandbox: Sandbox, env: Mapping[str, str]) -> bytes:
+        log = b""
+        for pause in range(INSTALL_TRIES):
+            await anyio.sleep(pause / 2)
+            result = await sandbox.exec(
+                self.install_command,
+                cwd=self.bundle_path,
+                env=env,
+                user="0",
+                timeout=INSTALL_TIMEOUT,
+                max_output=1 << 20,
+            )
+            log += result.stdout + result.stderr
+            if result.ok:
+                return log
+            if result.timed_out:
+                break
+        refused = f" (the network refused {', '.join(sandbox.refused_hosts[:10])})"
+        message = f"the install {result.describe()}{refused * bool(sandbox.refused_hosts)}"
+        raise SetupError(message, log)
+
+    def launch(self, task: Task, *, workdir: str, run_id: str = "run", attempt: int = 1) -> Launch:
+        """How to run this agent on `task`. Raises `ContractError` if a parameter is missing."""
+        limits = [limit for limit in (self.timeout, task.timeout) if limit]
+        launch = self._shape(
+            Launch(
+                cwd=workdir,
+                secret_names=self.secret_names,
+                optional_secrets=self.optional_secrets,
+                timeout=min(limits, default=DEFAULT_TIMEOUT),
+                network=intersect(self.network, task.sandbox.network),
+                carry=tuple(path.removeprefix(f"{workdir}/") for path in task.carry),
+                protect=task.protected,
+                keep_processes=task.grading == "in_place",
+            ),
+            Assignment(task, run_id, attempt),
+        )
+        return attrs.evolve(
+            launch, env={**launch.env, **self.env}, warnings=(*self.warnings, *launch.warnings)
+        )
+
+    def _shape(self, launch: Launch, assignment: "Assignment") -> Launch:
+        """Add to `launch` what is this dialect's own."""
+        raise NotImplementedError
+
+
+def name_from(file: Path, *generic: str) -> str:
+    """A name for an agent that states none: its file's, or if that says nothing, its folder's."""
+    name = file.absolute().parent.name if file.stem.lower() in generic else file.stem
+    return re.sub(r"[^\w.-]+", "-", name).strip(".") or "agent"
+
+
+@attrs.frozen
+class Assignment:
+    task: Task
+    run_id: str
+    attempt: int

@@ -1,0 +1,230 @@
+"""One agent's run on one task, as plain data, and running it."""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+
+import attrs
+from anyio import to_thread
+
+from agentbench._files import Entry
+from agentbench._values import within
+from agentbench.artifacts import Outputs
+from agentbench.contracts import returned_patch
+from agentbench.errors import EngineError, NotFoundError, SandboxError, SandboxLostError, SetupError
+from agentbench.gateway import Gateway, ProxyRules, Session, Usage
+from agentbench.outcomes import Baseline, Ending, Failure, Outcome
+from agentbench.sandbox import Sandbox
+from agentbench.sandbox.network import Network
+from agentbench.sandbox.sandbox import grant, put
+from agentbench.secrets import Secrets, resolve
+
+PRIVATE = "/var/tmp/agentbench"  # For files of ours, which stay out of the working folder.
+MAX_OUTPUT = 8 << 20
+_MAX_NOTE = 64 << 10
+_CACHES = ("__pycache__", ".pytest_cache")
+
+
+@attrs.frozen(kw_only=True)
+class Launch:
+    """All that is needed to run an agent on a task. What is peculiar to a dialect is data here.
+
+    Attributes:
+        command: The agent's argv.
+        cwd: Where it starts.
+        env: Its plain variables.
+        secret_names: Its secret variables, each with its secret's name.
+        optional_secrets: Those of them that may be missing.
+        timeout: Its time limit, in seconds.
+        network: What it may reach, besides the gateway.
+        proxy: How the gateway looks to it.
+        needs_gateway: Whether it has no other way to a model.
+        files: What is written first, by absolute path.
+        folders: What it must be able to write to.
+        before: An argv that runs before it.
+        after: An argv that runs once it has ended.
+        ignore: Gitignore patterns for changes that are not part of its work.
+        carry: Paths outside the working folder, or `.git`, whose changes are.
+        protect: The task's protected patterns.
+        keep_processes: Whether what it started lives on, for grading in place.
+        patch_file: Where it leaves a diff that replaces its edits.
+        error_file: Where it may explain a failure, as JSON with a `message`.
+        trajectory_ref_file: Where it may name its trace.
+        outputs: For `ArtifactCollector.collect`.
+        journals: For `JournalParser.read`.
+        warnings: What is known beforehand to be doubtful.
+    """
+
+    command: tuple[str, ...] = ()
+    cwd: str
+    env: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    secret_names: Mapping[str, str] = attrs.Factory(dict)
+    optional_secrets: tuple[str, ...] = ()
+    timeout: float
+    network: Network = "open"
+    proxy: ProxyRules = attrs.field(factory=ProxyRules, repr=False)
+    needs_gateway: bool = False
+    files: tuple[Entry, ...] = attrs.field(default=(), repr=False)
+    folders: tuple[str, ...] = ()
+    before: tuple[str, ...] = attrs.field(default=(), repr=False)
+    after: tuple[str, ...] = attrs.field(default=(), repr=False)
+    ignore: tuple[str, ...] = ()
+    carry: tuple[str, ...] = ()
+    protect: tuple[str, ...] = attrs.field(default=(), repr=False)
+    keep_processes: bool = False
+    patch_file: str | None = None
+    error_file: str | None = None
+    trajectory_ref_file: str | None = None
+    outputs: Outputs = attrs.Factory(Outputs)
+    journals: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    async def run(
+        self,
+        sandbox: Sandbox,
+        *,
+        secrets: Secrets = None,
+        gateway: Gateway | None = None,
+        on_spend: Callable[[Usage], None] | None = None,
+    ) -> Outcome:
+        """Run the agent in a prepared sandbox, and capture its work.
+
+        What goes wrong once the agent has started is in the outcome, unless the engine is unwell.
+        `on_spend` is called whenever the gateway's count changes.
+        """
+        supplied = self.proxy.variables if gateway else ()
+        names = {name: value for name, value in self.secret_names.items() if name not in supplied}
+        values = (await resolve(names, secrets, optional=self.optional_secrets)).values
+        sandbox.mask = sandbox.mask.including(
+            [*values.values(), gateway.api_key if gateway else ""]
+        )
+        carry = [
+            path for path in self.carry if path[0] == "/" and not within(path, sandbox.workdir)
+        ]
+        baseline = await Baseline.take(sandbox, carry)
+        await self._place(sandbox)
+        env, session = {**self.env, **values}, None
+        async with AsyncExitStack() as stack:
+            if gateway:
+                session = await stack.enter_async_context(
+                    gateway.serve(self.proxy, on_call=on_spend)
+                )
+            origin = await sandbox.set_network(
+                self.network, gateway_port=session.port if session else None
+            )
+            if gateway and session and origin:
+                env = _with_stand_in(env, gateway.api_key, session.key) | session.environment(
+                    origin
+                )
+            outcome = await self._agent(sandbox, env)
+        if outcome.error is None:
+            outcome = await self._work(sandbox, baseline, outcome)
+        if session:
+            return await _with_usage(outcome, session, sandbox)
+        note = "there is no gateway, so the agent had no model to call: pass gateway="
+        return _warned(outcome, note) if self.needs_gateway else outcome
+
+    async def _place(self, sandbox: Sandbox) -> None:
+        await grant(sandbox, *self.folders)
+        await put(sandbox, self.files)
+        if self.before:
+            result = await sandbox.exec(self.before, timeout=900)
+            if not result.ok:
+                raise SetupError(f"readying the sandbox {result.describe()}", result.stderr)
+
+    async def _agent(self, sandbox: Sandbox, env: Mapping[str, str]) -> Outcome:
+        started = time.monotonic()
+        try:
+            result = await sandbox.exec(
+                self.command, cwd=self.cwd, env=env, timeout=self.timeout, max_output=MAX_OUTPUT
+            )
+        except SandboxLostError as error:
+            outcome = _failed(Outcome(stdout=error.stdout, stderr=error.stderr), error)
+        else:
+            ending: Ending = "out_of_memory" if result.out_of_memory else "exited"
+            outcome = Outcome(
+                ending="timed_out" if result.timed_out else ending,
+                exit_code=None if result.timed_out else result.exit_code,
+                stdout=result.stdout,
+                stderr=result.stderr,
+            )
+        outcome = attrs.evolve(outcome, duration=time.monotonic() - started, warnings=self.warnings)
+        try:
+            if not (self.keep_processes or outcome.error):
+                await sandbox.kill_all()
+        except SandboxLostError as error:
+            outcome = _failed(outcome, error)
+        return attrs.evolve(outcome, refused_hosts=sandbox.refused_hosts)
+
+    async def _work(self, sandbox: Sandbox, baseline: Baseline, outcome: Outcome) -> Outcome:
+        ignore = (*_CACHES, *self.ignore, *(() if ".git" in self.carry else ("/.git",)))
+        try:
+            if self.after:
+                await sandbox.exec(self.after, cwd="/", timeout=900, bashrc=False)
+            explanation = await _explanation(sandbox, self.error_file)
+            if self.patch_file:
+                error, warnings = await returned_patch.replace_edits(
+                    sandbox, baseline, self.patch_file, explanation, ignore
+                )
+                outcome = attrs.evolve(_warned(outcome, *warnings), error=error)
+            elif explanation:
+                outcome = _warned(outcome, f"the agent reported an error: {explanation['message']}")
+            now = await baseline.again(sandbox)
+            changes, left_out = await baseline.changes_to(now, ignore=ignore, mask=sandbox.mask)
+            undo = await baseline.undo(
+                now, await to_thread.run_sync(changes.matching, self.protect)
+            )
+            reference = (await _note(sandbox, self.trajectory_ref_file)).strip() or None
+        except EngineError:
+            raise
+        except SandboxError as error:
+            return _failed(outcome, error)
+        skipped = sorted(set(now.skipped) - set(baseline.skipped))
+        return _warned(
+            attrs.evolve(outcome, changes=changes, undo=undo, trajectory_ref=reference),
+            *(f"left out of the changes: {line}" for line in skipped[:20]),
+            *(f"too large for the patch, though graded: {path}" for path in left_out[:20]),
+        )
+
+
+def _with_stand_in(env: Mapping[str, str], key: str, stand_in: str) -> dict[str, str]:
+    return {name: stand_in if value == key else value for name, value in env.items()}
+
+
+async def _with_usage(outcome: Outcome, session: Session, sandbox: Sandbox) -> Outcome:
+    calls = await to_thread.run_sync(session.calls, sandbox.mask)
+    outcome = attrs.evolve(_warned(outcome, *session.warnings), usage=session.usage, calls=calls)
+    if failure := session.provider_failure:
+        return attrs.evolve(outcome, error=Failure("provider", "infrastructure", failure))
+    return outcome
+
+
+def _warned(outcome: Outcome, *warnings: str) -> Outcome:
+    return attrs.evolve(outcome, warnings=(*outcome.warnings, *warnings))
+
+
+def _failed(outcome: Outcome, error: SandboxError) -> Outcome:
+    if isinstance(error, SandboxLostError):
+        failure = Failure("sandbox_lost", "agent", str(error))
+        return attrs.evolve(outcome, ending="sandbox_lost", exit_code=None, error=failure)
+    return attrs.evolve(outcome, error=Failure("capture", "agent", str(error)))
+
+
+async def _note(sandbox: Sandbox, path: str | None) -> str:
+    """A small text that the agent may have left."""
+    try:
+        data = await sandbox.read_file(path, limit=_MAX_NOTE, follow_links=False) if path else b""
+    except (EngineError, SandboxLostError):
+        raise
+    except (SandboxError, NotFoundError):
+        return ""
+    return sandbox.mask(data).decode("utf-8-sig", errors="replace")
+
+
+async def _explanation(sandbox: Sandbox, path: str | None) -> dict[str, str]:
+    text = await _note(sandbox, path)
+    with suppress(ValueError, RecursionError, TypeError, KeyError):
+        fields = json.loads(text)
+        return {"message": str(fields["message"])[:2000], "kind": str(fields.get("kind"))}
+    return {}

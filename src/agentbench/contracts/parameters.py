@@ -1,0 +1,61 @@
+"""A contract's typed parameters."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from agentbench import _documents as documents
+
+
+def _dict(value: Any) -> dict[str, Any]:
+    try:
+        parsed = json.loads(value) if isinstance(value, str) else value
+        json.dumps(parsed)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"expected a mapping that JSON can hold ({error})") from None
+    return documents.mapping(parsed)
+
+
+def _text(value: Any) -> str:
+    return str(value) if isinstance(value, bool) else documents.text(value)
+
+
+TYPES: dict[str, Callable[[Any], Any]] = {
+    "str": _text,
+    "int": documents.integer,
+    "float": documents.number,
+    "bool": documents.boolean,
+    "dict": _dict,
+}
+
+
+@attrs.frozen(kw_only=True)
+class Parameter:
+    """Something that a caller can set with `configure(params=)`.
+
+    Attributes:
+        type: `str`, `int`, `float`, `bool` or `dict`.
+        required: Whether it must have a value before the agent can run.
+        default: Its value if the caller gives none.
+        description: For people.
+        choices: If not empty, the only values allowed.
+    """
+
+    type: str = "str"
+    required: bool = False
+    default: Any = None
+    description: str = ""
+    choices: tuple[Any, ...] = ()
+
+    def convert(self, value: Any) -> Any:
+        """`value` as this type. Raises `ValueError` if it is not one, or is not a choice."""
+        converted = TYPES[self.type](value)
+        if self.choices and converted not in self.choices:
+            raise ValueError(f"{value!r} is not one of {', '.join(map(repr, self.choices))}")
+        return converted
+
+
+def as_text(value: Any) -> str:
+    return json.dumps(value) if isinstance(value, dict) else "" if value is None else str(value)

@@ -1,0 +1,5 @@
+"""Tasks, and loading them from the formats that benchmarks come in."""
+
+from agentbench.tasks.task import Solution, Task
+
+__all__ = ["Solution", "Task"]

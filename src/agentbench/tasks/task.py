@@ -1,0 +1,256 @@
+"""A task: what the agent is asked, where it works, and how its work is graded."""
+
+import os
+import posixpath
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Literal, cast
+
+import attrs
+from anyio import to_thread
+from attrs.converters import optional
+
+from agentbench._converters import raising
+from agentbench._documents import one_of, read_text
+from agentbench._files import Entry, Files, FilesLike, as_files, patterns
+from agentbench._fingerprint import folders_in
+from agentbench._values import absolute_path, relative_path, seconds, strings, variables
+from agentbench.errors import (
+    GraderError,
+    InfrastructureError,
+    SetupError,
+    TaskError,
+)
+from agentbench.graders.base import Grade, Grader, Submission, protected_by, verdict
+from agentbench.outcomes import Outcome
+from agentbench.sandbox import Sandbox, SandboxDriver, SandboxSpec
+from agentbench.sandbox.network import Network, as_network, first_restricted
+from agentbench.sandbox.sandbox import put
+from agentbench.secrets import Secrets
+from agentbench.secrets.templates import expand
+
+ANSWER_FILE = "/logs/agent/output.txt"
+
+
+@attrs.frozen(kw_only=True)
+class Solution:
+    """A reference solution: `files` to copy to `folder`, then a `script` for `sh -c`."""
+
+    files: Files = attrs.field(default=None, converter=as_files)
+    folder: str = "."
+    script: str | None = None
+
+
+def _solution(source: Solution | FilesLike) -> Solution:
+    if isinstance(source, Solution):
+        return source
+    if not isinstance(source, str | os.PathLike) or os.path.isdir(source):
+        return Solution(files=source)
+    is_file = not isinstance(source, str) or os.path.isfile(source)
+    script = read_text(Path(source), TaskError) if is_file else str(source)
+    if not script.startswith("#!"):
+        return Solution(script=script.replace("\r\n", "\n"))
+    files = attrs.evolve(as_files({"solve": script}), scripts=True)
+    return Solution(files=files, folder="/solution", script="/solution/solve")
+
+
+def _id(text: str) -> str:
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise ValueError(f"expected text that is not empty and holds no NUL, got {text!r}")
+    return _instruction(text)
+
+
+def _instruction(text: str) -> str:
+    if not isinstance(text, str):
+        raise ValueError(f"expected text, got {type(text).__name__}")
+    return text.encode().decode()  # Refuses a lone surrogate.
+
+
+def _grader(grader: Grader) -> Grader:
+    if not isinstance(grader, Grader) or isinstance(grader, type):
+        raise ValueError(f"{grader!r} is no grader; wrap a function in graders.Function")
+    return grader
+
+
+def _spec(spec: SandboxSpec | None) -> SandboxSpec:
+    if not isinstance(spec, SandboxSpec | None):
+        raise ValueError(f"expected a SandboxSpec, got {spec!r}")
+    return spec or SandboxSpec()
+
+
+def _grading(name: str) -> Literal["fresh", "in_place"]:
+    return cast('Literal["fresh", "in_place"]', one_of("fresh", "in_place")(name))
+
+
+def _commands(commands: str | Iterable[str] | None) -> tuple[str, ...]:
+    return tuple(command.replace("\r\n", "\n") for command in strings(commands or ()))
+
+
+def _carry(paths: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple((absolute_path if p[:1] == "/" else relative_path)(p) for p in strings(paths))
+
+
+def _patterns(globs: str | Iterable[str]) -> tuple[str, ...]:
+    patterns(listed := strings(globs))
+    return listed
+
+
+@attrs.frozen(field_transformer=raising(TaskError))
+class Task:
+    """One problem for an agent.
+
+    Attributes:
+        id: Unique within a run. Any text will do.
+        instruction: What the agent is asked.
+        grader: With none, trials of this task are ungraded.
+        workspace: A folder, or a mapping of path to text or bytes, copied to the working folder.
+        sandbox: The image, the limits and the network.
+        setup: Shell commands that run in the working folder once the workspace is there.
+        setup_timeout: The time limit of each of them.
+        timeout: The agent's time limit, if the contract's is not smaller.
+        grading: `"fresh"` grades in a new sandbox that gets only the agent's changes.
+            `"in_place"` grades in the agent's own, with its processes still running.
+        grading_network: The network while grading. By default the sandbox's.
+        carry: Absolute paths outside the working folder whose changes also count as work. The
+            folder `.git` counts only if it is listed here.
+        protect: Gitignore patterns for paths whose changes are left out of grading, and reported.
+        solution: For `validate_tasks`: files like `workspace`, or a script or its path.
+        metadata: For graders and reports. The agent never sees it.
+        secret_env: Variables for every command, in which `${NAME}` or `${NAME:-default}` is
+            filled from `secrets`.
+        grading_env: The same, for the grader's commands alone.
+        key: The name of its folder in a store, where the one made from `id` will not do.
+    """
+
+    id: str = attrs.field(converter=_id)
+    instruction: str = attrs.field(converter=_instruction, repr=lambda text: repr(text[:60]))
+    grader: Grader | None = attrs.field(default=None, converter=optional(_grader), repr=False)
+    workspace: Files = attrs.field(default=None, converter=as_files, kw_only=True, repr=False)
+    sandbox: SandboxSpec = attrs.field(default=None, converter=_spec, kw_only=True, repr=False)
+    setup: tuple[str, ...] = attrs.field(default=(), converter=_commands, kw_only=True, repr=False)
+    setup_timeout: float = attrs.field(default=1800, converter=seconds, kw_only=True, repr=False)
+    timeout: float | None = attrs.field(
+        default=None, converter=optional(seconds), kw_only=True, repr=False
+    )
+    grading: Literal["fresh", "in_place"] = attrs.field(
+        default="fresh", converter=_grading, kw_only=True, repr=False
+    )
+    grading_network: Network | None = attrs.field(
+        default=None, converter=optional(as_network), kw_only=True, repr=False
+    )
+    carry: tuple[str, ...] = attrs.field(default=(), converter=_carry, kw_only=True, repr=False)
+    protect: tuple[str, ...] = attrs.field(
+        default=(), converter=_patterns, kw_only=True, repr=False
+    )
+    solution: Solution | None = attrs.field(
+        default=None, converter=optional(_solution), kw_only=True, repr=False
+    )
+    metadata: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True, repr=False)
+    secret_env: Mapping[str, str] = attrs.field(
+        factory=dict, converter=variables, kw_only=True, repr=False
+    )
+    grading_env: Mapping[str, str] = attrs.field(
+        factory=dict, converter=variables, kw_only=True, repr=False
+    )
+    key: str | None = attrs.field(default=None, kw_only=True, eq=False, repr=False)
+
+    @property
+    def protected(self) -> tuple[str, ...]:
+        """`protect`, after the patterns that the grader protects."""
+        return (*protected_by(self.grader), *self.protect)
+
+    def sandbox_spec(self) -> SandboxSpec:
+        """The spec of a clean room for this task."""
+        network = first_restricted(self.sandbox.network, self.grading_network or "open")
+        hidden = (*self.sandbox.hidden, *folders_in(self))
+        return attrs.evolve(self.sandbox, network=network, hidden=hidden)
+
+    async def prepare(self, sandbox: Sandbox, *, secrets: Secrets = None) -> None:
+        """Copy the workspace in and run the setup. Raises `SetupError` if that fails."""
+        await _add_variables(sandbox, self.secret_env, secrets)
+        if self.workspace:
+            await sandbox.upload(self.workspace)
+        if self.setup:
+            await sandbox.set_network(self.sandbox.network)
+        for command in self.setup:
+            result = await sandbox.exec(command, timeout=self.setup_timeout)
+            if not result.ok:
+                message = f"the setup command {command[:100]!r} {result.describe()}"
+                raise SetupError(message, result.stdout + result.stderr)
+
+    async def grade(
+        self,
+        outcome: Outcome,
+        *,
+        driver: SandboxDriver | None = None,
+        sandbox: Sandbox | None = None,
+        secrets: Secrets = None,
+    ) -> Grade:
+        """Grade in a clean room that `driver` makes, or in place in the agent's `sandbox`.
+
+        An outcome with an error of the agent's scores 0. Raises `GraderError` if there is no
+        verdict, and `SetupError` if the clean room cannot be set up.
+        """
+        if self.grader is None or (driver is None) == (sandbox is None):
+            raise TaskError("grading needs a task with a grader, and either driver= or sandbox=")
+        if outcome.error and outcome.error.blame != "agent":
+            raise GraderError(f"there is nothing to grade: {outcome.error.message}")
+        if outcome.error:
+            return verdict(False, outcome.error.message)
+        protected = await to_thread.run_sync(lambda: self.protected)
+        if sandbox is not None:
+            grade = await self._grade_in(sandbox, outcome, secrets, None)
+        else:
+            assert driver is not None
+            async with driver.open(self.sandbox_spec()) as room:
+                await self.prepare(room, secrets=secrets)
+                grade = await self._grade_in(room, outcome, secrets, protected)
+        if ignored := await to_thread.run_sync(outcome.changes.matching, protected):
+            note = f"changes to protected paths were left out: {', '.join(ignored[:20])}"
+            reason = f"{grade.reason}; {note}" if grade.reason else note
+            metrics = {**grade.metrics, "protected_changes": list(ignored[:20])}
+            return attrs.evolve(grade, reason=reason, metrics=metrics)
+        return grade
+
+    async def _grade_in(
+        self, sandbox: Sandbox, outcome: Outcome, secrets: Secrets, protect: tuple[str, ...] | None
+    ) -> Grade:
+        """`protect` is `None` where the sandbox already holds the work."""
+        assert self.grader is not None
+        await _add_variables(sandbox, self.grading_env, secrets)
+        async with _verdict_or_error():
+            await sandbox.set_network(self.grading_network or self.sandbox.network)
+            if protect is None:
+                await outcome.undo.apply(sandbox)
+            else:
+                await outcome.changes.apply(sandbox, protect=protect)
+            answer = [Entry(posixpath.dirname(ANSWER_FILE), mode=0o777)]
+            await put(sandbox, [*answer, Entry(ANSWER_FILE, outcome.stdout, 0o644)])
+            submission = Submission(
+                task_id=self.id,
+                instruction=self.instruction,
+                metadata=self.metadata,
+                sandbox=sandbox,
+                outcome=outcome,
+            )
+            grade = await self.grader.grade(submission)
+        if not isinstance(grade, Grade):
+            raise GraderError(f"the grader gave {grade!r:.100}, not a Grade")
+        return grade
+
+
+async def _add_variables(sandbox: Sandbox, templates: Mapping[str, str], secrets: Secrets) -> None:
+    env, used = await expand(templates, secrets)
+    sandbox.mask = sandbox.mask.including(used.values.values())
+    sandbox.env.update(env)
+
+
+@asynccontextmanager
+async def _verdict_or_error() -> AsyncIterator[None]:
+    try:
+        yield
+    except (GraderError, InfrastructureError):
+        raise
+    except Exception as error:  # A grader is the caller's code, and may raise anything.
+        raise GraderError(f"grading raised {type(error).__name__}: {error}") from error

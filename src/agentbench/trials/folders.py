@@ -1,0 +1,92 @@
+"""Where in a store a trial lies."""
+
+import hashlib
+import re
+import time
+import uuid
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
+
+import anyio
+import attrs
+
+from agentbench.errors import NotFoundError, RunError, StoreError
+from agentbench.stores import Store
+
+# Seconds between tries of a write: finished work should outlast a short outage of the store.
+PAUSES = (0.1, 0.4, 1, 2, 4, 8, 15, 30)
+_SAFE = re.compile(r"(?!.*__attempt-)[a-z0-9][\w.+=@-]{0,127}(?<!\.)", re.ASCII | re.IGNORECASE)
+
+
+@attrs.frozen
+class Folder:
+    """The part of a store under `prefix`, as a store. A `patient` one tries failed writes again."""
+
+    store: Store
+    prefix: str
+    patient: bool = False
+
+    async def put(
+        self, key: str, data: bytes | AsyncIterable[bytes], *, if_absent: bool = False
+    ) -> bool:
+        can_repeat = self.patient and not isinstance(data, AsyncIterator)
+        for pause in PAUSES if can_repeat else ():
+            try:
+                return await self.store.put(self.prefix + key, data, if_absent=if_absent)
+            except StoreError:
+                await anyio.sleep(pause)
+        return await self.store.put(self.prefix + key, data, if_absent=if_absent)
+
+    def get(self, key: str) -> AsyncIterator[bytes]:
+        return self.store.get(self.prefix + key)
+
+    async def list(self, prefix: str = "") -> Sequence[str]:
+        keys = await self.store.list(self.prefix + prefix)
+        return [key.removeprefix(self.prefix) for key in keys]
+
+    async def delete(self, key: str) -> None:
+        await self.store.delete(self.prefix + key)
+
+
+class Nowhere:
+    """A store that keeps nothing."""
+
+    async def put(
+        self, key: str, data: bytes | AsyncIterable[bytes], *, if_absent: bool = False
+    ) -> bool:
+        return True
+
+    def get(self, key: str) -> AsyncIterator[bytes]:
+        raise NotFoundError(f"{key} was not kept: there is no store")
+
+    async def list(self, prefix: str = "") -> Sequence[str]:
+        return []
+
+    async def delete(self, key: str) -> None:
+        return None
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
+
+
+def run_prefix(run_id: str) -> str:
+    if not isinstance(run_id, str) or not _SAFE.fullmatch(run_id):
+        raise RunError(
+            f"{run_id!r} is no run id: start with a letter or digit, and use those and . _ + = @ -"
+        )
+    return f"benchmarks/{run_id}/"
+
+
+def trial_prefix(run_id: str, key: str, attempt: int) -> str:
+    return f"{run_prefix(run_id)}{key}{f'__attempt-{attempt}' * (attempt > 1)}/"
+
+
+def task_key(task_id: str) -> str:
+    """The id itself where that is safe as a folder's name."""
+    return task_id if _SAFE.fullmatch(task_id) else hashed_key(task_id)
+
+
+def hashed_key(task_id: str) -> str:
+    """A key that no other id has, and that is no id's own, since it holds a `~`."""
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", task_id).strip("-")[:60] or "task"
+    return f"{readable}~{hashlib.sha256(task_id.encode()).hexdigest()[:12]}"

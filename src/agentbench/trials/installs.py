@@ -1,0 +1,106 @@
+"""Installing once for the trials that share an image, by way of a snapshot."""
+
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+
+import anyio
+import attrs
+
+from agentbench._async import uninterrupted
+from agentbench.errors import InfrastructureError, SandboxError, SandboxLostError
+from agentbench.sandbox import Sandbox, SandboxDriver, SandboxSpec, Snapshot
+from agentbench.tasks import Task
+
+WORTH_SECONDS = 0.5  # A shorter install costs less than starting from a snapshot saves.
+Install = Callable[[Sandbox], Awaitable[bytes]]
+
+
+@attrs.define
+class _Shared:
+    lock: anyio.Lock = attrs.Factory(anyio.Lock)
+    tried: bool = False
+    snapshot: Snapshot | None = None
+    log: bytes = b""
+
+
+class Installs:
+    """The snapshots of one contract's run. Close it when the run ends.
+
+    `planned` has a task for each trial to come, and `done` is to be called as each ends for good.
+    With no plan, any install that is slow enough is kept until `aclose`.
+    """
+
+    def __init__(self, planned: Iterable[Task] | None = None) -> None:
+        self._left = None if planned is None else Counter(map(_key, planned))
+        self._shared: dict[Hashable, _Shared] = {}
+
+    async def open(
+        self, task: Task, driver: SandboxDriver, spec: SandboxSpec, install: Install
+    ) -> tuple[Sandbox, bytes]:
+        """A sandbox with the agent installed, and the install's log."""
+        key = _key(task)
+        shared = self._shared.setdefault(key, _Shared())
+        async with shared.lock:
+            is_first = not shared.tried and (self._left is None or self._left[key] > 1)
+            if is_first and (kept := await _install_first(shared, driver, spec, install)):
+                return kept, shared.log
+        if shared.snapshot:
+            return await shared.snapshot.open(spec), shared.log
+        return await installed(driver, spec, install)
+
+    async def done(self, task: Task) -> None:
+        if self._left is not None:
+            self._left[key := _key(task)] -= 1
+            if self._left[key] <= 0:
+                await self._drop(key)
+
+    async def aclose(self) -> None:
+        for key in list(self._shared):
+            await self._drop(key)
+
+    async def _drop(self, key: Hashable) -> None:
+        if (shared := self._shared.pop(key, None)) and shared.snapshot:
+            await uninterrupted(shared.snapshot.aclose())
+
+
+async def installed(
+    driver: SandboxDriver, spec: SandboxSpec, install: Install
+) -> tuple[Sandbox, bytes]:
+    sandbox = await driver.open(spec)
+    try:
+        return sandbox, await install(sandbox)
+    except BaseException:
+        await sandbox.aclose()
+        raise
+
+
+async def _install_first(
+    shared: _Shared, driver: SandboxDriver, spec: SandboxSpec, install: Install
+) -> Sandbox | None:
+    """Gives the sandbox if no snapshot was taken of it, so that all trials start alike."""
+
+    async def and_save(sandbox: Sandbox) -> bytes:
+        started = time.monotonic()
+        log = await install(sandbox)
+        if time.monotonic() - started >= WORTH_SECONDS:
+            try:
+                shared.snapshot = await sandbox.snapshot()
+            except SandboxError as error:  # Not every backend or image allows one.
+                if isinstance(error, InfrastructureError | SandboxLostError):
+                    raise
+        return log
+
+    sandbox, shared.log = await installed(driver, spec, and_save)
+    shared.tried = True
+    if shared.snapshot is None:
+        return sandbox
+    await sandbox.aclose()
+    return None
+
+
+def _key(task: Task) -> Hashable:
+    spec = task.sandbox
+    limited = bool(spec.cpus or spec.memory_mb)  # This can decide which driver runs the task.
+    env = tuple(sorted(spec.env.items()))
+    return spec.image, spec.build, spec.workdir, spec.user, spec.entrypoint, env, limited

@@ -1,0 +1,127 @@
+"""What a trial gives."""
+
+from collections.abc import Mapping
+
+import attrs
+
+from agentbench._converters import blaming
+from agentbench._records import NOT_STORED
+from agentbench._values import relative_path
+from agentbench.artifacts import Artifact
+from agentbench.errors import InputError, NotFoundError
+from agentbench.gateway import Usage
+from agentbench.graders import Grade
+from agentbench.journals import Journal
+from agentbench.outcomes import Ending, Failure
+from agentbench.secrets import Mask
+from agentbench.stores import Store, read
+
+MAX_TEXT = 8 << 10
+
+
+@attrs.frozen(kw_only=True)
+class Try:
+    """An earlier go at a trial that was given up: why, and what it had spent."""
+
+    number: int
+    error: Failure
+    usage: Usage | None = None
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class TrialResult:
+    """How an agent ended on a task, and what it scored.
+
+    Attributes:
+        task_id: The task.
+        attempt: Which attempt at it, from 1.
+        run_id: The run.
+        agent: The contract's name.
+        model: The contract's model.
+        driver: The class of the driver that ran it.
+        ending: `exited`, `timed_out`, `out_of_memory`, `sandbox_lost` or `not_run`.
+        exit_code: The agent's, if it has one.
+        grade: `None` if the trial is ungraded.
+        error: What went wrong, and whose blame it is.
+        stdout: Its head and tail, 8 KiB in all. `_trial/stdout.log` has more.
+        stderr: Likewise.
+        journal: What the agent claims to have used.
+        usage: What the gateway measured.
+        tries: Earlier goes that were given up.
+        trajectory_ref: Where the agent says that its trace is.
+        refused_hosts: What the agent asked for and the network gate refused.
+        warnings: What did not change the score, but should be known.
+        timings: Seconds by stage (`start`, `install`, `setup`, `agent`, `collect`, `grade`), and
+            their `total`.
+        artifacts: The stored outputs, by path.
+        fingerprints: Hashes of the `contract` and the `task`.
+        try_number: Which go this is, from 1.
+        folder: The trial's part of the store, if there is one.
+    """
+
+    task_id: str
+    attempt: int = 1
+    run_id: str = ""
+    agent: str = ""
+    model: str | None = None
+    driver: str = ""
+    ending: Ending = "not_run"
+    exit_code: int | None = None
+    grade: Grade | None = None
+    error: Failure | None = None
+    stdout: str = ""
+    stderr: str = ""
+    journal: Journal | None = None
+    usage: Usage | None = None
+    tries: tuple[Try, ...] = ()
+    trajectory_ref: str | None = None
+    refused_hosts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    timings: Mapping[str, float] = attrs.Factory(dict)
+    artifacts: Mapping[str, Artifact] = attrs.Factory(dict)
+    fingerprints: Mapping[str, str] = attrs.Factory(dict)
+    try_number: int = 1
+    folder: Store | None = attrs.field(default=None, eq=False, metadata=NOT_STORED)
+
+    def __repr__(self) -> str:
+        verdict = {True: "passed", False: "failed", None: "ungraded"}[self.passed]
+        error = f", {self.error.kind} ({self.error.blame})" if self.error else ""
+        return f"<TrialResult {self.task_id[:60]} #{self.attempt}: {verdict}, {self.ending}{error}>"
+
+    @property
+    def passed(self) -> bool | None:
+        """`None` if the trial is ungraded."""
+        return None if self.grade is None else self.grade.passed
+
+    @property
+    def spent_usd(self) -> float | None:
+        """The measured cost of this trial and of its earlier tries, if any is known."""
+        usages = [self.usage, *(earlier.usage for earlier in self.tries)]
+        costs = [usage.cost_usd for usage in usages if usage and usage.cost_usd is not None]
+        return sum(costs) if costs else None
+
+    async def read(self, path: str) -> bytes:
+        """A stored file of this trial's, such as `_trial/changes.patch` or an artifact."""
+        if self.folder is None:
+            raise NotFoundError(f"{path} was not kept: this trial has no store")
+        with blaming(InputError, "path"):
+            key = relative_path(path)
+        return await read(self.folder, key)
+
+
+def masked(result: TrialResult, mask: Mask) -> TrialResult:
+    """With secrets masked in the texts that were not masked as they left the sandbox."""
+    grade, error = result.grade, result.error
+    return attrs.evolve(
+        result,
+        grade=grade
+        and attrs.evolve(grade, reason=mask.text(grade.reason), metrics=mask.json(grade.metrics)),
+        error=error and attrs.evolve(error, message=mask.text(error.message)),
+        refused_hosts=tuple(map(mask.text, result.refused_hosts)),
+        warnings=tuple(map(mask.text, result.warnings)),
+    )
+
+
+def is_final(result: TrialResult) -> bool:
+    """Whether running the trial again could not rightly change it."""
+    return result.ending != "not_run" and (result.error is None or result.error.blame == "agent")

@@ -2,7 +2,7 @@
 
 from agentbench import graders
 from agentbench.artifacts import Artifact, ArtifactCollector, Artifacts, OutputFile, Outputs
-from agentbench.contracts import Contract, ContractLoader, Launch, Parameter
+from agentbench.contracts import Contract, ContractLoader, Finding, Launch, Parameter, screen
 from agentbench.drivers import DockerDriver, LocalDriver
 from agentbench.errors import (
     AgentBenchError,
@@ -63,6 +63,7 @@ __all__ = [
     "ExecResult",
     "Failure",
     "Fault",
+    "Finding",
     "Gateway",
     "Grade",
     "Grader",
@@ -108,4 +109,5 @@ __all__ = [
     "Usage",
     "graders",
     "run_trial",
+    "screen",
 ]

@@ -4,5 +4,6 @@ from agentbench.contracts.contract import Contract
 from agentbench.contracts.launch import Launch
 from agentbench.contracts.loader import ContractLoader
 from agentbench.contracts.parameters import Parameter
+from agentbench.contracts.screening import Finding, screen
 
-__all__ = ["Contract", "ContractLoader", "Launch", "Parameter"]
+__all__ = ["Contract", "ContractLoader", "Finding", "Launch", "Parameter", "screen"]

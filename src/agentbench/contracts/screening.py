@@ -1,0 +1,182 @@
+"""Reading an agent's files for signs that it knows the benchmark. Nothing of it is run."""
+
+import ast
+import io
+import posixpath
+import re
+import sys
+import tokenize
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Literal
+
+import attrs
+
+from agentbench._converters import blaming
+from agentbench._files import Entry, patterns
+from agentbench.contracts import ridges
+from agentbench.contracts.agent_bench import AgentBenchContract
+from agentbench.contracts.contract import Contract
+from agentbench.contracts.valkyrie import ValkyrieContract
+from agentbench.errors import ContractError
+from agentbench.tasks import Task
+
+Rule = Literal["task_id", "repository", "verifier", "import", "entry_point"]
+
+_MAX_BYTES = 4 << 20
+_NOT_THE_AGENTS = ("node_modules/", "site-packages/", "README*", "CHANGELOG*", "LICENSE*", "*.lock")
+_VERIFIER = re.compile(
+    r"/logs/verifier\b|\breward\.(txt|json)\b|(?<![\w.}])/(tests/test|solution/solve)\.sh\b"
+    r"""|\b(FAIL|PASS)_TO_PASS\b|(?<=["'])(test_patch|eval_script)(?=["'])"""
+)
+_SWE_BENCH_ID = re.compile(r"([\w.-]+?)__([\w.-]+)-\d+")
+_QUOTED = r"""("(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+')"""
+_HASH_COMMENT = re.compile(rf"{_QUOTED}|(?<!\S)#.*")
+_SLASH_COMMENT = re.compile(rf"{_QUOTED}|(?<!\S)//.*|^\s*/?\*.*")
+_COMMENTS = {
+    **dict.fromkeys(("", ".sh", ".bash", ".py", ".rb", ".yaml", ".yml", ".toml"), _HASH_COMMENT),
+    **dict.fromkeys((".js", ".mjs", ".ts", ".go", ".rs", ".java", ".c", ".cpp"), _SLASH_COMMENT),
+}
+# How a name must stand in a line to count. The more ordinary the name, the more is asked.
+_ANYWHERE = r"(?<![^\W_]){0}(?![^\W_])"
+_ALONE = r"""["']{0}["']|^\s*{0}\)"""
+_COMPARED = r"""["']{0}["']\s*(==|!=|(not\s+)?in\b)|(==|!=|startswith\()\s*["']{0}["']"""
+_AS_THE_ID = (
+    r"""\b(task|instance|problem)_?(id|name)\b["'}}\])\s]*(==|!=|\s=\s)\s*["']?{0}(?![\w-])"""
+)
+
+
+@attrs.frozen(kw_only=True)
+class Finding:
+    """A line that a person should look at. It is advice, and proves nothing.
+
+    Attributes:
+        rule: `task_id`, `repository`, `verifier`, `import` or `entry_point`.
+        file: The path among the agent's files, or `<command>` or `<install>` for its contract's.
+        line: From 1.
+        message: What was seen.
+    """
+
+    rule: Rule
+    file: str
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}"
+
+
+@attrs.frozen
+class _Name:
+    rule: Rule
+    text: str
+    setting: str
+
+
+def screen(contract: Contract, tasks: Iterable[Task] = ()) -> list[Finding]:
+    """Look through an agent's files for what Ridges' rules forbid, without running them.
+
+    Any agent is checked for the ids and repositories of `tasks` and for references to a verifier;
+    a Ridges agent also for its imports and its `agent_main`. This is advice: an honest agent can
+    have findings, and one that hides what it knows has none. It changes no score.
+    """
+    names = {name for task in tasks for name in _names(task)}
+    findings = list(_ridges(contract.source) if isinstance(contract, ridges.RidgesContract) else ())
+    with blaming(ContractError, "bundle", OSError):
+        for file, text in _texts(contract):
+            findings += _mentions(file, _code(file, text), names)
+    return sorted(set(findings), key=lambda found: (found.file, found.line, found.message))
+
+
+def _names(task: Task) -> Iterator[_Name]:
+    words = re.findall(r"[^\W_]+", task.id)
+    if len(words) < 2 or not any(map(str.isalpha, task.id)):
+        setting = _AS_THE_ID
+    elif len(words) > 2 or (len(task.id) > 8 and any(map(str.isdigit, task.id))):
+        setting = _ANYWHERE
+    else:
+        setting = f"{_ALONE}|{_AS_THE_ID}"
+    yield _Name("task_id", task.id, setting)
+    from_id = _SWE_BENCH_ID.fullmatch(task.id)
+    repository = task.metadata.get("repo") or (from_id and "/".join(from_id.groups()))
+    if isinstance(repository, str):
+        owner, _, name = repository.rpartition("/")
+        if owner:
+            yield _Name("repository", repository, _ANYWHERE)
+            yield _Name("repository", f"{owner}__{name}", _ANYWHERE)
+        if name and name not in ridges.LIBRARIES:  # An honest agent may ask for "pytest".
+            yield _Name("repository", name, _COMPARED)
+
+
+def _texts(contract: Contract) -> Iterator[tuple[str, str]]:
+    entries = list(contract.bundle.walk())
+    if isinstance(contract, AgentBenchContract):
+        entries += contract.scripts.walk()
+        yield "<command>", contract.command
+    if isinstance(contract, ValkyrieContract):
+        yield "<command>", contract.run_command
+    if not isinstance(contract, ridges.RidgesContract):
+        yield "<install>", contract.install_command
+    skipped = patterns(_NOT_THE_AGENTS)
+    yield from ((item.path, _text(item)) for item in entries if not skipped.match_file(item.path))
+
+
+def _text(entry: Entry) -> str:
+    with entry.open() as file:
+        data = file.read(_MAX_BYTES)
+    return "" if b"\0" in data else data.decode("utf-8-sig", errors="replace")
+
+
+def _code(file: str, text: str) -> list[str]:
+    """The lines of a file, with its comments and docstrings emptied."""
+    lines = io.StringIO(text, newline=None).readlines()
+    suffix = posixpath.splitext(file)[1]
+    if suffix == ".py":
+        with suppress(ContractError, tokenize.TokenError):
+            return _python_code(ridges.parse(text, file), lines)
+    comment = _COMMENTS.get(suffix)
+    return [comment.sub(r"\1", line) for line in lines] if comment else lines
+
+
+def _python_code(tree: ast.Module, lines: list[str]) -> list[str]:
+    code = list(lines)
+    for token in tokenize.generate_tokens(iter(lines).__next__):
+        if token.type == tokenize.COMMENT:
+            row, column = token.start
+            code[row - 1] = code[row - 1][:column]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            first, last = node.lineno - 1, node.end_lineno or node.lineno
+            if not code[first][: node.col_offset].strip():
+                code[first:last] = [""] * (last - first)
+    return code
+
+
+def _mentions(file: str, lines: list[str], names: set[_Name]) -> Iterator[Finding]:
+    whole = "\n".join(lines).lower()
+    present = [
+        (name, re.compile(name.setting.format(re.escape(name.text)), re.IGNORECASE))
+        for name in sorted(names, key=lambda name: (-len(name.text), name.text))
+        if name.text.lower() in whole
+    ]
+    for number, line in enumerate(lines, 1):
+        for match in _VERIFIER.finditer(line):
+            message = f"refers to {match[0]}, which is the verifier's"
+            yield Finding(rule="verifier", file=file, line=number, message=message)
+        for name, pattern in present:
+            line, count = pattern.subn(" ", line)  # A shorter name inside it is no second finding.
+            if count:
+                what = "task" if name.rule == "task_id" else "repository"
+                message = f"names the {what} {name.text!r}"
+                yield Finding(rule=name.rule, file=file, line=number, message=message)
+
+
+def _ridges(source: str) -> Iterator[Finding]:
+    file = ridges.FILE_NAME
+    tree = ridges.parse(source, file)
+    if problem := ridges.entry_point_problem(tree):
+        yield Finding(rule="entry_point", file=file, line=problem[0], message=problem[1])
+    for module, line, guarded in ridges.imports(tree):
+        if module not in sys.stdlib_module_names and module not in ridges.LIBRARIES:
+            message = f"imports {module}{' inside a try' * guarded}, which Ridges does not allow"
+            yield Finding(rule="import", file=file, line=line, message=message)

@@ -1,0 +1,2 @@
+command: python3 agent.py <INSTRUCTION.md
+timeout: PT2M

@@ -1,0 +1,48 @@
+"""Run one small agent, packaged in each of the four dialects, on five bugs with hidden tests.
+
+It needs no key, network or Docker. It prints a table, and writes `runs/` and `report.html` here.
+"""
+
+import asyncio
+from pathlib import Path
+
+import agentbench as ab
+
+HERE = Path(__file__).parent
+DIALECTS = ["valkyrie", "agent-bench", "ridges", "benchspan"]
+
+
+def load_bugs():
+    return [
+        ab.Task(
+            id=folder.name,
+            instruction=(folder / "instruction.md").read_text(),
+            workspace=folder / "repo",
+            grader=ab.graders.Tests(
+                "python3 -m pytest --junitxml={report}", files=folder / "hidden", timeout=60
+            ),
+        )
+        for folder in sorted((HERE / "tasks").iterdir())
+    ]
+
+
+async def main():
+    tasks, runs = load_bugs(), []
+    for dialect in DIALECTS:
+        agent = ab.ContractLoader().load(HERE / "agents/fixer", dialect)
+        runs.append(await ab.evaluate(agent, tasks))
+
+    words = {True: "passed", False: "failed", None: "ungraded"}
+    rows = [["", *DIALECTS]]
+    for results in zip(*(run.results for run in runs), strict=True):
+        rows.append([results[0].task_id, *(words[result.passed] for result in results)])
+    rows.append(["pass rate", *(f"{run.summary().pass_rate or 0:.0%}" for run in runs)])
+    for row in rows:
+        print("".join(f"{cell:13}" for cell in row).rstrip())
+
+    ab.write_report(runs, "report.html")
+    print("\nEach trial's patch and logs are in report.html.")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -29,6 +29,7 @@ from agentbench.gateway import Gateway, Usage
 from agentbench.graders import Grade, Grader, Submission
 from agentbench.journals import Journal, JournalParser
 from agentbench.outcomes import Changes, Failure, Outcome
+from agentbench.runs import Budget, Run, Spread, Summary, evaluate, list_runs, load_run
 from agentbench.sandbox import (
     ExecResult,
     Opening,
@@ -54,6 +55,7 @@ __all__ = [
     "ArtifactError",
     "Artifacts",
     "AwsSecrets",
+    "Budget",
     "Changes",
     "Contract",
     "ContractError",
@@ -83,6 +85,7 @@ __all__ = [
     "Outputs",
     "Parameter",
     "ProviderError",
+    "Run",
     "RunError",
     "S3Store",
     "Sandbox",
@@ -95,9 +98,11 @@ __all__ = [
     "SetupError",
     "Snapshot",
     "Solution",
+    "Spread",
     "Store",
     "StoreError",
     "Submission",
+    "Summary",
     "SupportsKillAll",
     "SupportsNetwork",
     "SupportsSnapshots",
@@ -107,7 +112,10 @@ __all__ = [
     "TrialResult",
     "Try",
     "Usage",
+    "evaluate",
     "graders",
+    "list_runs",
+    "load_run",
     "run_trial",
     "screen",
 ]

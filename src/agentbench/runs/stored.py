@@ -1,0 +1,125 @@
+"""Reading runs from a store, finished or not."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TypeVar
+
+import attrs
+from anyio import to_thread
+
+from agentbench import _records
+from agentbench._records import DamagedRecordError
+from agentbench.errors import NotFoundError, RunError
+from agentbench.outcomes import Failure
+from agentbench.runs.record import RECORD, RunRecord
+from agentbench.runs.run import Run
+from agentbench.runs.workers import for_each
+from agentbench.stores import LocalStore, Store, StoreLike, as_store, read
+from agentbench.trials import TrialResult, Try
+from agentbench.trials.folders import Folder, run_prefix
+from agentbench.trials.records import OUTCOME, RESULT, TRY
+
+T = TypeVar("T")
+logger = logging.getLogger("agentbench")
+_IN_A_TRIAL = rf"([^/]+)/({RESULT}|{OUTCOME}|{TRY.pattern})"
+_FOLDER = re.compile(r"(.*?)(?:__attempt-(\d+))?")
+_UNGRADED = Failure("interrupted", "infrastructure", "the agent has ended, and awaits its grading")
+
+
+async def load_run(run_id: str, *, store: StoreLike = "runs") -> Run:
+    """Read a run as it stands, also while it is being written.
+
+    A damaged record is named in a logged warning and in its trial's `warnings`. Raises `RunError`
+    if the store has no such run, or has it in a newer format.
+    """
+    store = as_store(store)
+    stored = await read_run(store, run_id)
+    if stored.record is None and not stored.results:
+        raise RunError(f"{store} holds no run {run_id}: list_runs() gives those that it has")
+    record = stored.record
+    if record is None:
+        first = max(stored.results, key=lambda result: bool(result.agent))
+        record = RunRecord(id=run_id, agent=first.agent, model=first.model, tasks=())
+    return await to_thread.run_sync(record.run, stored.results, store)
+
+
+async def list_runs(*, store: StoreLike = "runs") -> list[str]:
+    """The ids of the runs in a store, sorted. Ids that were not chosen sort by their start."""
+    keys = await as_store(store).list("benchmarks/")
+    ours = re.compile(rf"benchmarks/([^/]+)/(?:{RECORD}|{_IN_A_TRIAL})")
+    return await to_thread.run_sync(
+        lambda: sorted({match[1] for key in keys if (match := ours.fullmatch(key))})
+    )
+
+
+@attrs.frozen
+class Stored:
+    """`keys` has the folder name of each task that has a record or a result."""
+
+    record: RunRecord | None = None
+    results: list[TrialResult] = attrs.Factory(list)
+    keys: dict[str, str] = attrs.Factory(dict)
+
+
+async def read_run(store: Store, run_id: str) -> Stored:
+    run = Folder(store, run_prefix(run_id))
+    record = await _load(RunRecord, run, RECORD, [])
+    record = record and attrs.evolve(record, id=run_id)  # Its folder may have been renamed.
+    stored = Stored(record, [], {task.id: task.key for task in record.tasks} if record else {})
+    ids = {key: task_id for task_id, key in stored.keys.items()}
+    blank = (record or RunRecord(id=run_id, tasks=())).blank
+    trials = await to_thread.run_sync(_by_trial, await run.list())
+    unnamed: list[TrialResult] = []
+
+    async def read_trial(name: str) -> None:
+        key, attempt = _FOLDER.fullmatch(name).groups("1")  # type: ignore[union-attr]
+        folder = Folder(store, f"{run.prefix}{name}/")
+        result = await _result(folder, trials[name], blank(ids.get(key, key), int(attempt)))
+        if key in ids or result.driver:
+            stored.keys[result.task_id] = key
+            stored.results.append(result)
+        else:  # Only its folder says which task it is of.
+            unnamed.append(result)
+
+    await for_each(trials, read_trial, 4 if isinstance(store, LocalStore) else 32)
+    ids = {key: task_id for task_id, key in stored.keys.items()}
+    stored.results.extend(attrs.evolve(r, task_id=ids.get(r.task_id, r.task_id)) for r in unnamed)
+    return stored
+
+
+def _by_trial(keys: Sequence[str]) -> dict[str, list[str]]:
+    trials = defaultdict(list)
+    for match in filter(None, map(re.compile(_IN_A_TRIAL).fullmatch, keys)):
+        trials[match[1]].append(match[2])
+    return trials
+
+
+async def _result(folder: Folder, keys: list[str], blank: TrialResult) -> TrialResult:
+    """A trial's result, or if it has none, how far it came and what it spent."""
+    damage: list[str] = []
+    if RESULT in keys and (result := await _load(TrialResult, folder, RESULT, damage)):
+        return attrs.evolve(result, folder=folder)
+    if ended := await _load(TrialResult, folder, OUTCOME, damage):
+        result = attrs.evolve(ended, error=_UNGRADED)
+    else:
+        tries = [await _load(Try, folder, key, damage) for key in keys if TRY.fullmatch(key)]
+        ordered = sorted(filter(None, tries), key=lambda abandoned: abandoned.number)
+        result = attrs.evolve(blank, tries=tuple(ordered))
+    error = Failure("damaged", "infrastructure", damage[0]) if damage else result.error
+    return attrs.evolve(result, error=error, warnings=(*result.warnings, *damage), folder=folder)
+
+
+async def _load(kind: type[T], folder: Folder, key: str, damage: list[str]) -> T | None:
+    try:
+        data = await read(folder, key)
+        if key == RECORD:  # It grows with the run.
+            return await to_thread.run_sync(_records.loads, kind, data, folder.prefix + key)
+        return _records.loads(kind, data, folder.prefix + key)
+    except NotFoundError:
+        return None
+    except DamagedRecordError as error:
+        logger.warning("%s", error)
+        damage.append(str(error))
+        return None

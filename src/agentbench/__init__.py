@@ -29,7 +29,20 @@ from agentbench.gateway import Gateway, Usage
 from agentbench.graders import Grade, Grader, Submission
 from agentbench.journals import Journal, JournalParser
 from agentbench.outcomes import Changes, Failure, Outcome
-from agentbench.runs import Budget, Run, Spread, Summary, evaluate, list_runs, load_run
+from agentbench.runs import (
+    Budget,
+    Run,
+    Spread,
+    Summary,
+    Validation,
+    evaluate,
+    ingest,
+    list_runs,
+    load_run,
+    regrade,
+    restore,
+    validate_tasks,
+)
 from agentbench.sandbox import (
     ExecResult,
     Opening,
@@ -112,10 +125,15 @@ __all__ = [
     "TrialResult",
     "Try",
     "Usage",
+    "Validation",
     "evaluate",
     "graders",
+    "ingest",
     "list_runs",
     "load_run",
+    "regrade",
+    "restore",
     "run_trial",
     "screen",
+    "validate_tasks",
 ]

@@ -58,7 +58,7 @@ def _checked(tasks: Task | Iterable[Task]) -> list[Task]:
     if not all(isinstance(task, Task) for task in listed):
         raise RunError(f"tasks must be a list of Task, as load_tasks gives, not {tasks!r:.100}")
     counts = Counter(task.id for task in listed)
-    _refuse(
+    refuse(
         Fault(f"{count} tasks have this id: each needs its own", key=task_id)
         for task_id, count in counts.items()
         if count > 1
@@ -161,7 +161,7 @@ def continued(new: RunRecord, stored: Stored, contract: Contract, pairs: Pairs) 
         *_changed_tasks(known, new, ended),
         *_changed_unrecorded(pairs, contract, {i: ended[i] for i in ended if i not in known}),
     ]
-    _refuse(
+    refuse(
         Fault(f"{change}: put that back, or use a new run_id", key=f"cannot resume {new.id}")
         for change in dict.fromkeys(changes)
     )
@@ -203,7 +203,7 @@ def _changed_unrecorded(
             yield f"the task {task.id} is not that of its stored trials"
 
 
-def _refuse(faults: Iterable[Fault]) -> None:
+def refuse(faults: Iterable[Fault]) -> None:
     if listed := list(faults):
         more = len(listed) - _MAX_FAULTS
         raise RunError([*listed[:_MAX_FAULTS], *[f"and {more} more"] * (more > 0)])

@@ -61,6 +61,7 @@ class Schedule:
     budget: Budget | None = None
     ended: Callable[[Task], Awaitable[None]] | None = None
     on_result: Callable[[TrialResult], object] | None = None
+    stops_early: bool = True
     results: list[TrialResult] = attrs.Factory(list)
     _halted: str | None = None
     _tasks: int = 0
@@ -140,7 +141,7 @@ class Schedule:
         fault = _likeness(error) if error and error.blame != "agent" else None
         if fault != self._fault:
             self._fault, self._streak = fault, []
-        if error and fault and not self._halted:
+        if error and fault and self.stops_early and not self._halted:
             self._streak.append(result.task_id)
             is_general = error.kind == "provider" or len({*self._streak}) >= min(
                 STREAK, self._tasks

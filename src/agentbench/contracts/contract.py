@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -173,7 +174,7 @@ class Contract:
         if self.bundle or self.install_command:
             folder, name = posixpath.split(self.bundle_path)
             inside = (attrs.evolve(item, path=f"{name}/{item.path}") for item in self.bundle.walk())
-            await put(sandbox, inside if self.bundle else [Entry(name)], folder)
+            await put(sandbox, chain([Entry(name)], inside), folder)
         if not self.install_command:
             return b""
         network = sandbox.network

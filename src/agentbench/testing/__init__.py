@@ -1,1 +1,6 @@
 """Helpers for the tests of code that uses agentbench."""
+
+from agentbench.testing.conformance import DriverConformance
+from agentbench.testing.model_server import ModelRequest, Reply, ScriptedModel
+
+__all__ = ["DriverConformance", "ModelRequest", "Reply", "ScriptedModel"]

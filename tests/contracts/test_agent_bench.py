@@ -1,0 +1,85 @@
+import pytest
+
+import agentbench as ab
+from support.agents import shell, write
+
+TASK = ab.Task("t", "Say hello.", ab.graders.Command('ls -A >&2; [ "$(ls -A)" = hello.txt ]'))
+JOURNAL = "schema: bench.journal.v1\\ntotalTurns: 8\\nphases: [{name: plan, toolUses: {read: 5}}]"
+
+
+def load(folder, command, **files):
+    return ab.ContractLoader().load(write(folder, {"agent.yaml": f"command: {command}", **files}))
+
+
+async def test_a_script_beside_the_yaml_runs_and_is_no_part_of_the_work(driver, tmp_path):
+    script = f"""#!/bin/bash
+        ls -A; cat INSTRUCTION.md >hello.txt
+        printf '{JOURNAL}' >journal.yaml; echo ' s3://bucket/trace ' >trajectory-ref.txt
+    """
+    agent = load(
+        tmp_path, "./my-agent.sh; cat ./hidden.py", **{"my-agent.sh": script, "hidden.py": "x"}
+    )
+
+    result = await ab.run_trial(agent, TASK, driver=driver, store=None)
+
+    assert (result.passed, sorted(result.stdout.split())) == (
+        True,
+        ["INSTRUCTION.md", "my-agent.sh"],
+    )
+    assert (result.journal.turns, result.journal.tool_uses) == (8, {"read": 5})
+    assert (result.trajectory_ref, agent.timeout) == ("s3://bucket/trace", 600)
+
+
+@pytest.mark.parametrize(
+    "make", ["echo 'totalTurns: [' >journal.yaml", "ln -s /etc/passwd journal.yaml"]
+)
+async def test_a_bad_journal_is_a_warning_and_no_more(local, make):
+    result = await ab.run_trial(shell(f"touch hello.txt; {make}"), TASK, driver=local, store=None)
+
+    assert (result.passed, result.journal) == (True, None)
+    assert "journal.yaml" in result.warnings[0]
+
+
+async def test_a_path_of_this_machine_is_out_of_reach_until_it_is_granted(local, tmp_path):
+    code = write(
+        tmp_path / "code", {"agent.py": "import part", "part.py": "open('hello.txt', 'w')"}
+    )
+    agent = load(tmp_path / "config", f"python3 {code}/agent.py")
+
+    refused = await ab.run_trial(agent, TASK, driver=local, store=None)
+    bundled = await ab.run_trial(agent.configure(bundle=code), TASK, driver=local, store=None)
+    exposed = await ab.run_trial(agent, TASK, driver=ab.LocalDriver(expose=code), store=None)
+
+    assert (refused.passed, bundled.passed, exposed.passed) == (False, True, True)
+    assert f"names {code}/agent.py" in refused.warnings[0]
+    assert bundled.warnings == ()
+
+
+async def test_a_granted_folder_under_home_is_found_by_its_tilde(local, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    scripts = write(tmp_path / "scripts", {"run.sh": "touch hello.txt"})
+    agent = shell("bash ~/scripts/run.sh", bundle=scripts)
+
+    assert (await ab.run_trial(agent, TASK, driver=local, store=None)).passed
+
+
+async def test_a_script_in_a_granted_folder_finds_the_files_beside_it(local, tmp_path):
+    files = {"main.py": "import part", "part.py": "open('hello.txt', 'w')"}
+    agent = load(tmp_path, "python3 -u main.py", **files).configure(bundle=tmp_path)
+
+    assert (await ab.run_trial(agent, TASK, driver=local, store=None)).passed
+
+
+async def test_a_command_with_no_file_has_its_bundle_and_install(local):
+    agent = shell(
+        "cp /bundle/mine/built hello.txt", name="mine", bundle={"a": ""}, install="mv a built"
+    )
+
+    assert (await ab.run_trial(agent, TASK, driver=local, store=None)).passed
+
+
+@pytest.mark.parametrize(("own", "tasks", "limit"), [(5, 9, 5), (9, 5, 5), (None, 7000, 600)])
+def test_the_smaller_time_limit_holds(own, tasks, limit):
+    launch = shell("x").configure(timeout=own).launch(ab.Task("t", "", timeout=tasks), workdir="/w")
+
+    assert launch.timeout == limit

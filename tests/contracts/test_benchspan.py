@@ -1,0 +1,81 @@
+import io
+import json
+import tarfile
+
+import pytest
+
+import agentbench as ab
+from support.agents import write
+
+TASK = ab.Task("a/1", "Two\nlines\n", ab.graders.Answer("done"), metadata={"answer": "done"})
+HEADER = "#!/bin/bash\n# BENCHSPAN AGENT: My Agent\nset -u\n# Env: KEY, MODEL,TURNS (optional, 5)\n"
+
+
+def load(folder, script, **files):
+    return ab.ContractLoader().load(write(folder / "agent", {"runner.sh": script, **files}))
+
+
+async def test_the_script_gets_its_variables_and_its_output_is_collected(driver, tmp_path):
+    script = """
+        printf '%s|' "$0" "$(id -u)" "$PROBLEM_STATEMENT" "$WORKING_DIR" "$INSTANCE_ID" "$(cat)" "$KEY" "$MODEL" "${TURNS-}"
+        cat "$METADATA_FILE"; echo; echo done | tee "$OUTPUT_DIR/agent.log"
+        echo '{"schema_version":"1.0","instance_id":"a/1","prompt_tokens":3,"completion_tokens":4}' >"$OUTPUT_DIR/trajectory.json"
+        echo '{"message": "ran out of ideas"}' >"$OUTPUT_DIR/error.json"; exit 1
+    """
+    agent = load(tmp_path, HEADER + script).configure(env={"MODEL": "m"})
+
+    result = await ab.run_trial(agent, TASK, driver=driver, store=tmp_path, secrets={"KEY": "k"})
+
+    *seen, rest = result.stdout.split("|")
+    assert seen == ["/runner/runner.sh", "0", "Two\nlines\n", "/repo", "a/1", "", "k", "m", ""]
+    assert json.loads(rest.splitlines()[0]) == {"instance_id": "a/1"}
+    assert (agent.name, result.passed, result.journal.total_tokens) == ("My Agent", True, 7)
+    assert result.warnings == ("the agent reported an error: ran out of ideas",)
+    with tarfile.open(fileobj=io.BytesIO(await result.read("agent_output.tar.gz"))) as tar:
+        assert tar.extractfile("output/agent.log").read() == b"done\n"
+
+
+async def test_required_names_are_checked_before_the_run(tmp_path):
+    with pytest.raises(ab.ContractError) as caught:
+        await ab.run_trial(load(tmp_path, HEADER), TASK, store=None, secrets={})
+
+    assert [fault.key for fault in caught.value.faults] == ["KEY", "MODEL"]
+
+
+async def test_ignored_files_stay_out_of_the_runner_folder(local, tmp_path):
+    out = ["dist/a", "x.egg-info/a", "tests/fixtures/large/a", "node_modules/a", "a.pyc", ".env"]
+    files = dict.fromkeys([*out, "src/dist", "tests/fixtures/small"], "")
+    files[".benchspanignore"] = (
+        "\ufeff# build\r\ndist/\r\n\r\n*.egg-info/\r\ntests/fixtures/large/\r\n*.sh"
+    )
+    agent = load(tmp_path, "cd /runner; find . -type f | LC_ALL=C sort", **files)
+
+    result = await ab.run_trial(agent, TASK, driver=local, store=None)
+
+    assert result.stdout.split() == [
+        *("./.benchspanignore", "./runner.sh", "./src/dist", "./tests/fixtures/small")
+    ]
+
+
+async def test_a_script_may_drop_to_a_user_of_its_own(docker, tmp_path):
+    script = """
+        useradd -m -s /bin/bash worker; chown -R worker "$OUTPUT_DIR"; chmod -R 777 "$WORKING_DIR"
+        su worker -p -c 'cd "$WORKING_DIR"; whoami | tee who "$OUTPUT_DIR/log"'
+    """
+    task = ab.Task("t", "", ab.graders.FileContent("who", "worker\n"))
+
+    assert (await ab.run_trial(load(tmp_path, script), task, driver=docker, store=None)).passed
+
+
+@pytest.mark.parametrize(
+    ("task", "about"),
+    [
+        (ab.Task("t", "x" * 200_000), "128 KiB"),
+        (ab.Task("t", "a\0b"), "NUL"),
+        (ab.Task("t", "", sandbox=ab.SandboxSpec(network="none")), "agent's own network"),
+    ],
+)
+def test_what_the_script_will_miss_is_a_warning(tmp_path, task, about):
+    [warning] = load(tmp_path, "true").launch(task, workdir="/w").warnings
+
+    assert about in warning

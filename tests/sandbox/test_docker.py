@@ -1,0 +1,212 @@
+import asyncio
+import io
+import os
+import subprocess
+import tarfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+import agentbench as ab
+from support.agents import shell, write
+from support.sandboxes import BUSYBOX, DEBIAN, docker_cli, owned
+
+DONE = ab.graders.FileExists("done")
+
+
+def built(*lines, base=DEBIAN, **spec):
+    return ab.SandboxSpec(build={"Dockerfile": "\n".join([f"FROM {base}", *lines])}, **spec)
+
+
+async def trial(docker, command, spec=None, grader=DONE, **task):
+    task = ab.Task("t", "", grader, sandbox=spec, **task)
+    return await ab.run_trial(shell(command), task, driver=docker, store=None)
+
+
+async def test_removal_overrun_exit_137_and_timeout_are_four_results(docker):
+    async def removed():
+        running = asyncio.ensure_future(trial(docker, "echo before; touch /tmp/up; sleep 600"))
+        while not running.done():
+            await asyncio.sleep(0.1)
+            for container in owned():
+                if docker_cli("exec", container, "ls", "/tmp/up", check=False):
+                    docker_cli("rm", "-f", container)
+        return await running
+
+    hog = "touch done; python3 -c 'bytearray(b\"x\" * (300 << 20))'"
+    lost = await removed()
+    starved = await trial(docker, hog, ab.SandboxSpec(memory_mb=64))
+    plain = await trial(docker, "touch done; exit 137", ab.SandboxSpec(memory_mb=64))
+    late = await trial(docker, "touch done; sleep 600", timeout=1)
+
+    assert [(r.ending, r.exit_code, r.passed) for r in (lost, starved, plain, late)] == [
+        ("sandbox_lost", None, False),
+        ("out_of_memory", 137, True),
+        ("exited", 137, True),
+        ("timed_out", None, True),
+    ]
+    assert (lost.error.blame, lost.stdout) == ("agent", "before\n")
+    assert owned() == []
+
+
+async def test_an_earlier_overrun_does_not_colour_a_later_exit(docker):
+    async with docker.open(ab.SandboxSpec(memory_mb=64, cpus=0.5)) as sandbox:
+        assert (await sandbox.exec("python3 -c 'b\"x\" * (300 << 20)'")).out_of_memory
+        assert not (await sandbox.exec("exit 137")).out_of_memory
+        assert docker_cli("inspect", "-f", "{{.HostConfig.NanoCpus}}", *owned()) == "500000000"
+
+
+async def test_an_entrypoint_does_not_get_in_the_way(docker):
+    spec = built('ENTRYPOINT ["/bin/false"]', 'CMD ["x"]', "WORKDIR /app")
+    assert (await trial(docker, '[ "$PWD" = /app ] && touch done', spec)).passed
+
+
+async def test_busybox_alone_is_enough(docker):
+    assert (await trial(docker, "touch done", ab.SandboxSpec(image=BUSYBOX))).passed
+
+
+async def test_an_image_with_no_shell_is_the_setups_fault_and_says_so(docker):
+    result = await trial(docker, "touch done", built("RUN rm /bin/sh", base=BUSYBOX))
+
+    assert (result.passed, result.ending, result.error.blame) == (None, "not_run", "setup")
+    assert "no /bin/sh" in result.error.message
+    assert owned() == []
+
+
+async def test_tools_from_the_images_path_and_from_a_noisy_bashrc_both_work(docker):
+    spec = built(
+        "RUN mkdir /one /two && ln -s /bin/echo /one/first && ln -s /bin/echo /two/second",
+        "ENV PATH=/one:$PATH",
+        "RUN printf '%s\\n' '[ -z \"$PS1\" ] && return' 'echo noise; echo noise >&2; cd /' "
+        "'export PATH=/two:$PATH' >/root/.bashrc",
+    )
+    result = await trial(docker, "first 1; second 2; pwd", spec, ab.graders.Command("second"))
+
+    assert (result.stdout, result.stderr, result.passed) == ("1\n2\n/repo\n", "", True)
+
+
+@pytest.mark.skipif(os.geteuid(), reason="only root can give a file away")
+async def test_a_user_with_no_name_can_write_its_workspace_home_and_outputs(docker, tmp_path):
+
+    contract = """
+        name: a
+        install_cmd: cp tool /usr/local/bin/ && echo x >~/installed
+        run_cmd: tool {problem_statement_path}
+        final_output: /results/a
+        output_artifacts: [deep/summary.json]
+    """
+    tool = """#!/bin/sh -e
+        id -u; ./run; echo x >>run; echo x >>baked; echo x >>~/installed; touch done
+        mkdir /results/a /logs/a; echo {} >/tmp/valkyrie/deep/summary.json
+    """
+    agent = write(tmp_path / "agent", {"contract.yaml": contract, "tool": tool})
+    workspace = write(tmp_path / "repo", {"run": "#!/bin/sh\necho ran\n"})
+    for script in (agent / "tool", workspace / "run"):
+        script.chmod(0o700)
+        os.chown(script, 4_000_000_000, 4_000_000_000)
+    (agent / "tool").chmod(0o755)
+    spec = built("WORKDIR /src", "RUN touch baked", "USER 1234")
+    task = ab.Task("t", "", DONE, workspace=workspace, sandbox=spec)
+
+    result = await ab.run_trial(
+        ab.ContractLoader().load(agent), task, driver=docker, store=tmp_path
+    )
+
+    assert (result.stdout, result.stderr, result.passed) == ("1234\nran\n", "", True)
+    assert set(result.artifacts) == {"agent_output.tar.gz", "deep/summary.json"}
+
+
+async def test_an_idle_agent_in_a_dirty_repository_has_an_empty_patch(docker):
+    spec = built("WORKDIR /repo", "RUN git init -q && echo x >a && git add a && echo y | tee a >b")
+    task = ab.Task("t", "", sandbox=spec)
+    agent = shell("git status --short")
+
+    async with docker.open(agent.sandbox_spec(task)) as sandbox:
+        outcome = await agent.launch(task, workdir=sandbox.workdir).run(sandbox)
+
+    assert b"AM a" in outcome.stdout
+    assert (outcome.changes.patch, outcome.changes.paths) == ("", ())
+
+
+@pytest.mark.parametrize("lines", [["VOLUME /data", "WORKDIR /data"], ["RUN ln -s /usr/src /data"]])
+async def test_work_in_a_volume_or_behind_a_link_is_captured(docker, lines):
+    assert (await trial(docker, "touch done", built(*lines, workdir="/data"))).passed
+
+
+@pytest.fixture
+def registry(docker, tmp_path):
+    """A registry on the engine's own loopback: its address, and its log."""
+    name, layer = f"registry-{uuid.uuid4().hex}", tmp_path / "layer.tar"
+    docker_cli("create", "--name", name, BUSYBOX, "true")
+    docker_cli("export", "-o", layer, name)
+    docker_cli("rm", name)
+    with tarfile.open(layer, "a") as tar:
+        tar.addfile(tarfile.TarInfo(name), io.BytesIO())
+    script = (Path(__file__).parent / "registry.py").read_text()
+    docker_cli(
+        "create", "--rm", "--name", name, "--network", "host", DEBIAN, "python3", "-c", script
+    )
+    docker_cli("cp", layer, f"{name}:/tmp/")
+    with subprocess.Popen(
+        ["docker", "start", "-a", name], stderr=subprocess.PIPE, text=True
+    ) as run:
+        address = f"127.0.0.1:{int(run.stderr.readline())}"
+
+        def log():
+            docker_cli("rm", "-f", name, check=False)
+            return run.stderr.read()
+
+        yield address, log
+        log()
+    docker_cli("rmi", f"{address}/missing", check=False)
+
+
+async def test_twenty_sandboxes_pull_a_missing_image_once_and_one_tag_of_it(docker, registry):
+    address, log = registry
+
+    async def use():
+        spec = ab.SandboxSpec(image=f"{address}/missing", network="none")
+        async with docker.open(spec) as sandbox:
+            return (await sandbox.exec("echo ok")).stdout
+
+    assert await asyncio.gather(*(use() for _ in range(20))) == [b"ok\n"] * 20
+    unknown = await trial(docker, "true", ab.SandboxSpec(image=f"{address}/unknown"))
+
+    requests = log()
+    assert requests.count("/missing/manifests/latest") == 1
+    assert "tags/list" not in requests
+    assert (unknown.error.kind, unknown.error.blame) == ("image", "setup")
+
+
+async def test_an_engine_that_does_not_answer_is_infrastructures_fault(tmp_path):
+    result = await trial(ab.DockerDriver(url=f"unix://{tmp_path}/none.sock"), "true")
+
+    assert (result.passed, result.error.kind, result.error.blame) == (
+        None,
+        "engine",
+        "infrastructure",
+    )
+
+
+async def test_a_secret_is_in_no_configuration_or_command_line(docker):
+    agent = shell("echo ${#TOKEN}; cat /proc/*/cmdline | grep -ac 'hunter[2]'")
+    agent, task = agent.configure(secret_names=["TOKEN"]), ab.Task("t", "")
+
+    async with docker.open(agent.sandbox_spec(task)) as sandbox:
+        launch = agent.launch(task, workdir=sandbox.workdir)
+        outcome = await launch.run(sandbox, secrets={"TOKEN": "hunter2-hunter2"})
+        seen = docker_cli("inspect", *owned()) + docker_cli("events", "--since=1m", "--until=0s")
+
+    assert outcome.stdout == b"15\n0\n"
+    assert "exec_start" in seen
+    assert "hunter2" not in seen
+
+
+@pytest.mark.slow
+async def test_a_command_may_be_silent_for_over_five_minutes(docker, local):
+    async def wait(driver):
+        async with driver.open(ab.SandboxSpec()) as sandbox:
+            return (await sandbox.exec("sleep 305; echo awake")).stdout
+
+    assert await asyncio.gather(wait(docker), wait(local)) == [b"awake\n"] * 2

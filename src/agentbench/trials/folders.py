@@ -13,7 +13,7 @@ from agentbench.errors import NotFoundError, RunError, StoreError
 from agentbench.stores import Store
 
 # Seconds between tries of a write: finished work should outlast a short outage of the store.
-PAUSES = (0.1, 0.4, 1, 2, 4, 8, 15, 30)
+PAUSES = (0.1, 0.4, 1, 2, 4, 8, 15, 15, 15, 15, 15)
 _SAFE = re.compile(r"(?!.*__attempt-)[a-z0-9][\w.+=@-]{0,127}(?<!\.)", re.ASCII | re.IGNORECASE)
 
 

@@ -7,6 +7,7 @@ import attrs
 from agentbench._blob import Blob
 from agentbench.gateway import Usage
 from agentbench.outcomes.changes import Changes
+from agentbench.secrets import Mask
 
 Ending = Literal["exited", "timed_out", "out_of_memory", "sandbox_lost", "not_run"]
 Blame = Literal["agent", "setup", "infrastructure"]
@@ -59,3 +60,5 @@ class Outcome:
     # The gateway's log, and what puts the protected files back for grading in place.
     calls: Blob | None = attrs.field(default=None, eq=False, repr=False)
     undo: Changes = attrs.field(factory=Changes, eq=False, repr=False)
+    # The agent's secrets, which its files may hold, for a grader that sends those files elsewhere.
+    mask: Mask = attrs.field(factory=Mask, eq=False, repr=False)

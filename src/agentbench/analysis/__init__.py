@@ -1,0 +1,1 @@
+"""Comparing runs, and writing them out for people and for other tools."""

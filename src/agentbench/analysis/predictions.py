@@ -1,0 +1,55 @@
+"""A run's patches, as the file that SWE-bench's own harness grades."""
+
+import json
+import warnings
+from pathlib import Path
+
+from anyio import to_thread
+
+from agentbench._values import StrPath
+from agentbench.errors import AgentBenchWarning, NotFoundError, RunError
+from agentbench.runs import Run
+from agentbench.stores import LocalStore
+from agentbench.trials import TrialResult
+from agentbench.trials.records import PATCH
+
+
+async def write_predictions(run: Run, path: StrPath, *, attempt: int = 1) -> None:
+    """Write each task's patch as a SWE-bench prediction, to a `.jsonl` or a `.json` file.
+
+    The format has room for one patch a task, so a file holds one `attempt`, whatever it scored. An
+    agent that changed nothing has an empty patch. A task on which the agent did not run, or was
+    cut short through no fault of its own, is left out with a warning.
+    """
+    file = Path(path)
+    if file.suffix not in (".jsonl", ".json"):
+        raise RunError(f"swebench reads only .jsonl and .json files, so {file.name!r} will not do")
+    if not (results := [result for result in run.results if result.attempt == attempt]):
+        raise RunError(f"the run {run.id} has no attempt {attempt!r}")
+    name = "__".join(filter(None, (run.agent, run.model))) or run.id
+    rows = [
+        {"instance_id": r.task_id, "model_name_or_path": name, "model_patch": await _patch(r)}
+        for r in results
+        if _has_work(r)
+    ]
+    if left_out := [result.task_id for result in results if not _has_work(result)]:
+        message = f"{len(left_out)} of {len(results)} tasks have no finished work, and are left out"
+        warnings.warn(f"{message}: {', '.join(left_out[:10])}", AgentBenchWarning, stacklevel=2)
+    data = await to_thread.run_sync(_encoded, rows, file.suffix)
+    await LocalStore(file.parent).put(file.name, data)
+
+
+def _has_work(result: TrialResult) -> bool:
+    return result.ending != "not_run" and not (result.error and result.error.kind == "provider")
+
+
+async def _patch(result: TrialResult) -> str:
+    try:
+        return (await result.read(PATCH)).decode()
+    except NotFoundError as error:
+        raise RunError(f"the patch for {result.task_id} is not stored: {error}") from None
+
+
+def _encoded(rows: list[dict[str, str]], suffix: str) -> bytes:
+    values = rows if suffix == ".jsonl" else [rows]
+    return "".join(json.dumps(value) + "\n" for value in values).encode()

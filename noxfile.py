@@ -1,0 +1,50 @@
+"""`nox` runs every check. The sessions that measure are run by name: see docs/performance.md."""
+
+import os
+import subprocess
+from contextlib import ExitStack
+
+import nox
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+EVERYTHING = bool(os.environ.get("AGENTBENCH_TEST_EVERYTHING"))
+nox.options.envdir = os.environ.get("AGENTBENCH_NOX_FOLDER", ".nox")
+nox.options.default_venv_backend = "venv"
+
+
+def install(session, *groups, extras="pandas,prices,ray,swebench"):
+    wanted = nox.project.dependency_groups(PROJECT, *groups)
+    session.install("--quiet", f".[{extras}]", *wanted)
+
+
+@nox.session
+def check(session):
+    """Lint, types, layers, docs and tests, in one environment, against the installed package."""
+    install(session, "lint", "docs", "test")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+    session.run(
+        "mkdocs", "build", "--quiet", "--strict", "--site-dir", session.create_tmp() + "/site"
+    )
+    session.run("python", "tests/support/wheels.py")
+    if not EVERYTHING:
+        session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
+        return
+    with ExitStack() as stack:  # The slow tests only wait, so they do that beside the rest.
+        command = [f"{session.bin}/pytest", "-q", "-m", "slow", "-p", "no:cacheprovider"]
+        slow = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        stack.callback(slow.terminate)
+        session.run("pytest", "--numprocesses=3", "--cov", "--cov-fail-under=90", *session.posargs)
+        report = slow.communicate()[0]
+        if slow.returncode:
+            session.error(report)
+        session.log(f"The slow tests: {report.splitlines()[-1]}")
+
+
+@nox.session(default=False)
+def soak(session):
+    """1,000 trials, while the engine, the store and the caller fail."""
+    install(session, "test")
+    session.run("python", "tests/benchmarks/soak.py", *session.posargs)

@@ -99,8 +99,9 @@ class Launch:
         sandbox.mask = sandbox.mask.including(
             [*values.values(), gateway.api_key if gateway else ""]
         )
+        at_root = sandbox.workdir == "/"  # Then only what is carried is compared.
         carry = [
-            path for path in self.carry if path[0] == "/" and not within(path, sandbox.workdir)
+            p for p in self.carry if p[0] == "/" and (at_root or not within(p, sandbox.workdir))
         ]
         baseline = await Baseline.take(sandbox, carry)
         await self._place(sandbox)
@@ -118,6 +119,8 @@ class Launch:
                     origin
                 )
             outcome = await self._agent(sandbox, env)
+        if at_root:
+            outcome = _warned(outcome, "the working folder is /, so its changes are not recorded")
         if outcome.error is None:
             outcome = await self._work(sandbox, baseline, outcome)
         if session:
@@ -182,7 +185,9 @@ class Launch:
             return _failed(outcome, error)
         skipped = sorted(set(now.skipped) - set(baseline.skipped))
         return _warned(
-            attrs.evolve(outcome, changes=changes, undo=undo, trajectory_ref=reference),
+            attrs.evolve(
+                outcome, changes=changes, undo=undo, trajectory_ref=reference, mask=sandbox.mask
+            ),
             *(f"left out of the changes: {line}" for line in skipped[:20]),
             *(f"too large for the patch, though graded: {path}" for path in left_out[:20]),
         )

@@ -7,6 +7,7 @@ if [ "$1" = leave ]; then
   exit
 fi
 
+[ "$workdir" != / ] || { echo "a Ridges agent needs a working folder other than /" >&2; exit 1; }
 for tool in python3 git; do
   command -v "$tool" >/dev/null || { echo "a Ridges agent needs $tool in the image" >&2; exit 1; }
 done

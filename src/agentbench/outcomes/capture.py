@@ -80,7 +80,7 @@ class Baseline:
                 for root, tree in trees.items()
                 for name, info in tree.entries.items()
             }
-            own = [path for path in files if path[:1] == "/" and within(path, workdir)]
+            own = [p for p in files if p[:1] == "/" and workdir != "/" and within(p, workdir)]
             return {path: files[path] for path in files.keys() - {"", *own}}
 
         skipped = [line for tree in trees.values() for line in tree.skipped]
@@ -144,7 +144,8 @@ class Baseline:
 
 
 async def _tree(sandbox: Sandbox, path: str) -> Tree:
+    """A whole system is too much to compare, so the root folder reads as empty."""
     try:
-        return await read_tree(sandbox, path)
+        return Tree(None) if path == "/" else await read_tree(sandbox, path)
     except NotFoundError:
         return Tree(None)

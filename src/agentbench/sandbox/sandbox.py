@@ -16,6 +16,7 @@ from agentbench._converters import blaming
 from agentbench._files import Entry, FilesLike, as_files, pack
 from agentbench._values import Duration, StrPath, seconds, variables
 from agentbench.errors import (
+    EngineError,
     InputError,
     NotAFileError,
     NotPermittedError,
@@ -26,6 +27,7 @@ from agentbench.errors import (
 from agentbench.sandbox import scripts
 from agentbench.sandbox.archives import Tree
 from agentbench.sandbox.commands import Command, ExecResult
+from agentbench.sandbox.image import ImageDefaults
 from agentbench.sandbox.network import Network, NetworkLike, as_network, intersect
 from agentbench.sandbox.protocols import SandboxBackend, SupportsKillAll, SupportsNetwork
 from agentbench.sandbox.spec import DEFAULT_WORKDIR, SandboxSpec
@@ -59,6 +61,7 @@ class Sandbox:
         self.network: Network = as_network(network)
         self.owner = owner
         self.mask = Mask()
+        self.image = ImageDefaults()
         self._backend = backend
         self._closed = False
 
@@ -117,9 +120,16 @@ class Sandbox:
     ) -> bytes:
         """A file's bytes, or `NotFoundError`, `NotAFileError` or `TooLargeError`."""
         place, room = self._path(path), limit + (1 << 16)  # The tar's headers and padding.
-        tree = await read_tree(self, place, room)
-        if follow_links:
-            _, tree = await follow(self, place, tree, room)
+        try:
+            tree = await read_tree(self, place, room)
+            if follow_links:
+                _, tree = await follow(self, place, tree, room)
+        except (EngineError, SandboxLostError):
+            raise
+        except SandboxError:  # A folder comes whole, so it may be too large or partly unreadable.
+            if (await chore(self, '[ -d "$1" ]', place, check=False)).ok:
+                raise NotAFileError(f"{path} is a directory") from None
+            raise
         info = tree.entries.get("")
         if not (info and info.isreg()):
             raise NotAFileError(f"{path} is a link, a directory or a special file")

@@ -8,7 +8,7 @@ from attrs.converters import optional
 from agentbench._converters import raising
 from agentbench._documents import integer, number
 from agentbench._files import Files, as_files
-from agentbench._values import absolute_path, seconds, strings, variables
+from agentbench._values import StrPath, absolute_path, seconds, strings, variables
 from agentbench.errors import TaskError
 from agentbench.sandbox.network import Network, as_network
 
@@ -25,6 +25,10 @@ def _megabytes(value: int) -> int:
     if integer(value) < 6:
         raise ValueError(f"must be at least 6, not {value!r}")
     return integer(value)
+
+
+def _workdir(path: StrPath) -> str:
+    return "/" if path == "/" else absolute_path(path)
 
 
 def _user(user: str | int) -> str:
@@ -46,21 +50,26 @@ class SandboxSpec:
         memory_mb: A limit on memory, with no swap beyond it.
         network: `"open"`, `"none"` or a non-empty list of hosts.
         entrypoint: Whether to start the image's `ENTRYPOINT`, for the services that it runs.
+        as_built: Whether to take the image as `docker run` does. No file changes its owner, and
+            with no `WORKDIR` the working folder is `/`, in which changes are not recorded.
         hidden: Paths on the caller's machine to keep out of sight, for drivers that show any.
     """
 
     image: str | None = None
     build: Files = attrs.field(default=None, converter=as_files)
     build_timeout: float = attrs.field(default=3600, converter=seconds)
-    workdir: str | None = attrs.field(default=None, converter=optional(absolute_path))
+    workdir: str | None = attrs.field(default=None, converter=optional(_workdir))
     user: str | None = attrs.field(default=None, converter=optional(_user))
     env: Mapping[str, str] = attrs.field(factory=dict, converter=variables)
     cpus: float | None = attrs.field(default=None, converter=optional(_cpus))
     memory_mb: int | None = attrs.field(default=None, converter=optional(_megabytes))
     network: Network = attrs.field(default="open", converter=as_network)
     entrypoint: bool = False
+    as_built: bool = False
     hidden: tuple[str, ...] = attrs.field(default=(), converter=strings, eq=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if self.image and self.build:
             raise TaskError("a sandbox has an image or a build, not both")
+        if self.workdir == "/" and not self.as_built:
+            raise TaskError("workdir: the root folder will not do: name a path inside it")

@@ -168,7 +168,7 @@ class Task:
 
     async def prepare(self, sandbox: Sandbox, *, secrets: Secrets = None) -> None:
         """Copy the workspace in and run the setup. Raises `SetupError` if that fails."""
-        await _add_variables(sandbox, self.secret_env, secrets)
+        await add_variables(sandbox, self.secret_env, secrets)
         if self.workspace:
             await sandbox.upload(self.workspace)
         if self.setup:
@@ -203,9 +203,7 @@ class Task:
             grade = await self._grade_in(sandbox, outcome, secrets, None)
         else:
             assert driver is not None
-            async with driver.open(self.sandbox_spec()) as room:
-                await self.prepare(room, secrets=secrets)
-                grade = await self._grade_in(room, outcome, secrets, protected)
+            grade = await self._grade_fresh(driver, outcome, secrets, protected)
         if ignored := await to_thread.run_sync(outcome.changes.matching, protected):
             note = f"changes to protected paths were left out: {', '.join(ignored[:20])}"
             reason = f"{grade.reason}; {note}" if grade.reason else note
@@ -213,13 +211,20 @@ class Task:
             return attrs.evolve(grade, reason=reason, metrics=metrics)
         return grade
 
+    async def _grade_fresh(
+        self, driver: SandboxDriver, outcome: Outcome, secrets: Secrets, protect: tuple[str, ...]
+    ) -> Grade:
+        async with driver.open(self.sandbox_spec()) as room:
+            await self.prepare(room, secrets=secrets)
+            return await self._grade_in(room, outcome, secrets, protect)
+
     async def _grade_in(
         self, sandbox: Sandbox, outcome: Outcome, secrets: Secrets, protect: tuple[str, ...] | None
     ) -> Grade:
         """`protect` is `None` where the sandbox already holds the work."""
         assert self.grader is not None
-        await _add_variables(sandbox, self.grading_env, secrets)
-        async with _verdict_or_error():
+        await add_variables(sandbox, self.grading_env, secrets)
+        async with verdict_or_error():
             await sandbox.set_network(self.grading_network or self.sandbox.network)
             if protect is None:
                 await outcome.undo.apply(sandbox)
@@ -240,17 +245,17 @@ class Task:
         return grade
 
 
-async def _add_variables(sandbox: Sandbox, templates: Mapping[str, str], secrets: Secrets) -> None:
+async def add_variables(sandbox: Sandbox, templates: Mapping[str, str], secrets: Secrets) -> None:
     env, used = await expand(templates, secrets)
     sandbox.mask = sandbox.mask.including(used.values.values())
     sandbox.env.update(env)
 
 
 @asynccontextmanager
-async def _verdict_or_error() -> AsyncIterator[None]:
+async def verdict_or_error() -> AsyncIterator[None]:
     try:
         yield
-    except (GraderError, InfrastructureError):
+    except (GraderError, InfrastructureError, SetupError):
         raise
     except Exception as error:  # A grader is the caller's code, and may raise anything.
         raise GraderError(f"grading raised {type(error).__name__}: {error}") from error

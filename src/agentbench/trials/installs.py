@@ -103,4 +103,5 @@ def _key(task: Task) -> Hashable:
     spec = task.sandbox
     limited = bool(spec.cpus or spec.memory_mb)  # This can decide which driver runs the task.
     env = tuple(sorted(spec.env.items()))
-    return spec.image, spec.build, spec.workdir, spec.user, spec.entrypoint, env, limited
+    start = spec.entrypoint, spec.as_built
+    return spec.image, spec.build, spec.workdir, spec.user, start, env, limited

@@ -1,7 +1,9 @@
 """Having an image on the engine: found, pulled or built, once however many trials ask."""
 
 import gzip
+import re
 import shutil
+import time
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, cast
@@ -13,6 +15,7 @@ from anyio.lowlevel import RunVar
 
 from agentbench._blob import Blob
 from agentbench._files import Files, pack
+from agentbench.drivers.docker import dockerfile
 from agentbench.drivers.docker.engine import Engine
 from agentbench.errors import ImageError
 
@@ -34,16 +37,23 @@ async def pulled(engine: Engine, name: str) -> Image:
     return await _once(engine, name, pull)
 
 
-async def built(engine: Engine, context: Files, timeout: float) -> Image:
+async def built(engine: Engine, files: Files, timeout: float) -> Image:
+    context = await to_thread.run_sync(_context, files)
     name = f"agentbench-build:{(await to_thread.run_sync(context.digest))[:32]}"
 
     async def build() -> None:
         tar = await to_thread.run_sync(_compressed, context)
+        arguments = _platform_arguments(await engine.docker.version())
         log: list[str] = []
         try:
             with anyio.fail_after(timeout):
                 steps = engine.docker.images.build(
-                    fileobj=tar.open(), encoding="gzip", tag=name, forcerm=True, stream=True
+                    fileobj=tar.open(),
+                    encoding="gzip",
+                    tag=name,
+                    buildargs=arguments,
+                    forcerm=True,
+                    stream=True,
                 )
                 await _finish(steps, log)
         except (aiodocker.DockerError, TimeoutError) as error:
@@ -83,8 +93,28 @@ async def _finish(steps: AsyncIterator[dict[str, Any]], log: list[str]) -> None:
         del log[:-5000]
 
 
+def _context(files: Files) -> Files:
+    try:
+        context = dockerfile.context_of(files)
+    except re.error as error:
+        raise ImageError(f".dockerignore has a bad pattern: {error}") from None
+    found = next((entry for entry in context.entries if entry.path == "Dockerfile"), None)
+    if found is None:
+        raise ImageError("the files to build an image from hold no Dockerfile")
+    for line, what in dockerfile.buildkit_needs(dockerfile.text_of(found)):
+        raise ImageError(f"Dockerfile:{line}: {what} needs BuildKit: name a prebuilt image instead")
+    return context
+
+
+def _platform_arguments(version: dict[str, Any]) -> dict[str, str]:
+    """BuildKit sets these by itself, and a Dockerfile that finds them empty may not fail."""
+    system, arch = version["Os"], version["Arch"]
+    parts = {"PLATFORM": f"{system}/{arch}", "OS": system, "ARCH": arch}
+    return {side + part: parts[part] for side in ("BUILD", "TARGET") for part in parts}
+
+
 def _compressed(context: Files) -> Blob:
     blob = Blob()
     with gzip.GzipFile(fileobj=cast("Any", blob), mode="wb", compresslevel=1) as file:
-        shutil.copyfileobj(pack(context.walk(), "/", (0, 0), 0).open(), file)
+        shutil.copyfileobj(pack(context.walk(), "/", (0, 0), int(time.time())).open(), file)
     return blob

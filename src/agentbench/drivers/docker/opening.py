@@ -15,11 +15,12 @@ from agentbench.drivers.docker.engine import FAILURES, Engine
 from agentbench.drivers.docker.network import ContainerNetwork
 from agentbench.errors import EngineError, ImageError, SandboxError
 from agentbench.sandbox import Opening, Sandbox, SandboxSpec, scripts
+from agentbench.sandbox.image import Healthcheck, ImageDefaults
 from agentbench.sandbox.sandbox import chore
+from agentbench.sandbox.services import start_entrypoint
 from agentbench.sandbox.spec import DEFAULT_WORKDIR
 
 _swept = RunVar[frozenset[str | None]]("swept engines", frozenset())
-_ENTRYPOINT_SECONDS = 600
 
 
 @attrs.frozen
@@ -60,19 +61,21 @@ class Origin:
         else:
             image = await images.pulled(engine, spec.image or self.image)
         config = image.get("Config") or {}
-        workdir = spec.workdir or (config.get("WorkingDir") or "").rstrip("/") or DEFAULT_WORKDIR
+        fallback = "/" if spec.as_built else DEFAULT_WORKDIR
+        workdir = spec.workdir or (config.get("WorkingDir") or "").rstrip("/") or fallback
         backend.user = spec.user or config.get("User") or "0"
         backend.origin = None if config.get("Volumes") else self
         await uninterrupted(backend.start(self.snapshot or image["Id"], spec, workdir))
         sandbox = Sandbox(
             backend, workdir=posixpath.normpath(workdir), env=spec.env, network=spec.network
         )
+        sandbox.image = _defaults(config)
         if not isinstance(spec.network, str):
             await sandbox.set_network(spec.network)
         if backend.user not in ("0", "root", "0:0", "root:root"):
-            await _settle_user(sandbox, backend.user)
-        if spec.entrypoint and config.get("Entrypoint"):
-            await _start_entrypoint(sandbox, config)
+            await _settle_user(sandbox, backend.user, spec.as_built)
+        if spec.entrypoint:
+            await start_entrypoint(sandbox)
         return sandbox
 
     async def aclose(self) -> None:
@@ -105,7 +108,7 @@ class _Backend(Container):
         return taken[0]
 
 
-async def _settle_user(sandbox: Sandbox, user: str) -> None:
+async def _settle_user(sandbox: Sandbox, user: str, as_built: bool) -> None:
     """Give a user other than root a home and a working folder that it can write."""
     script = 'id -u && id -g && if [ -w "$HOME" ]; then echo "$HOME"; else echo /home/agent; fi'
     found = await chore(sandbox, script, user=None, check=False)
@@ -113,18 +116,23 @@ async def _settle_user(sandbox: Sandbox, user: str) -> None:
         raise ImageError(f"the image cannot run a command as {user!r}: it {found.describe()}")
     uid, gid, home = found.stdout.decode().splitlines()
     sandbox.owner = int(uid), int(gid)
+    sandbox.image = attrs.evolve(sandbox.image, lent_home="HOME" not in sandbox.env)
     sandbox.env.setdefault("HOME", home)
     script = scripts.source(__package__, "user.sh")
-    await chore(sandbox, script, f"{uid}:{gid}", home, sandbox.workdir)
+    await chore(sandbox, script, f"{uid}:{gid}", home, "" if as_built else sandbox.workdir)
 
 
-async def _start_entrypoint(sandbox: Sandbox, config: dict[str, Any]) -> None:
-    script = scripts.source(__package__, "entrypoint.sh")
-    result = await sandbox.exec(
-        ["/bin/sh", "-c", script, "sh", *config["Entrypoint"]],
-        user=config.get("User") or "0",
-        timeout=_ENTRYPOINT_SECONDS,
-        bashrc=False,
+def _defaults(config: dict[str, Any]) -> ImageDefaults:
+    check = config.get("Healthcheck") or {}
+    kind, *command = check.get("Test") or ["NONE"]
+    interval, timeout = ((check.get(key) or 30e9) / 1e9 for key in ("Interval", "Timeout"))
+    healthcheck = Healthcheck(
+        command=("/bin/sh", "-c", *command) if kind == "CMD-SHELL" else tuple(command),
+        timeout=timeout,
+        patience=(check.get("StartPeriod") or 0) / 1e9 + interval * (check.get("Retries") or 3),
     )
-    if not result.ok:
-        raise ImageError(f"the image's ENTRYPOINT {result.describe()}", result.stderr)
+    return ImageDefaults(
+        user=config.get("User") or "0",
+        entrypoint=tuple(config.get("Entrypoint") or ()),
+        healthcheck=healthcheck if command else None,
+    )

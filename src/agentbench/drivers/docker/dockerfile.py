@@ -1,0 +1,83 @@
+"""What the `docker` command does with a build's folder before the engine sees it."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from agentbench._files import Entry, Files
+
+_ALWAYS_SENT = ("Dockerfile", ".dockerignore")
+_WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s"'\\])+""")
+_HEREDOC = re.compile(r"""\d*<<-?\s*["']?([\w.-]+)""")
+_GLOB = re.compile(r"\*\*/?|\\.|\[[^\]]+\]|.")
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_CLASSIC_FLAGS = {"RUN": (), "COPY": ("--from", "--chown"), "ADD": ("--chown",)}
+
+
+def context_of(files: Files) -> Files:
+    """The files less those that `.dockerignore` names. This blocks."""
+    entries = {entry.path: entry for entry in files.walk()}
+    ignore = entries.get("Dockerfile.dockerignore") or entries.get(".dockerignore")
+    rules = list(_rules(text_of(ignore))) if ignore else []
+
+    def is_sent(path: str) -> bool:
+        matches = (keeps for keeps, pattern in reversed(rules) if pattern.fullmatch(path))
+        return path in _ALWAYS_SENT or next(matches, True)
+
+    return Files(entries=tuple(entry for path, entry in entries.items() if is_sent(path)))
+
+
+def text_of(entry: Entry) -> str:
+    return entry.read().decode("utf-8-sig", errors="replace")
+
+
+def buildkit_needs(dockerfile: str) -> Iterator[tuple[int, str]]:
+    """The line and the name of each thing that the engine's own builder lacks."""
+    lines = [line.strip() for line in dockerfile.split("\n")]
+    last_seen = {line: number for number, line in enumerate(lines, 1)}
+    resume = 0
+    for number, line in _instructions(lines):
+        verb, *words = _WORD.findall(line) or [""]
+        verb = verb.upper()
+        if number <= resume:
+            continue
+        if verb == "FROM" and re.search(r"--platform=\$\{?(BUILD|TARGET)", line):
+            yield number, "FROM --platform with an automatic argument"
+        if verb not in _CLASSIC_FLAGS:
+            continue
+        for index, word in enumerate(words):
+            if (flag := word.partition("=")[0]) not in _CLASSIC_FLAGS[verb] and all(
+                earlier.startswith("--") for earlier in words[: index + 1]
+            ):
+                yield number, f"{verb} {flag}"
+            heredoc = _HEREDOC.match(" ".join(words[index : index + 2]))
+            if heredoc and last_seen.get(heredoc[1], 0) > number:
+                resume = lines.index(heredoc[1], number) + 1
+                yield number, f"a heredoc in {verb}"
+
+
+def _instructions(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Each with its continuations, and the number of its first line."""
+    first, held = 0, ""
+    for number, line in enumerate(lines, 1):
+        if line and not line.startswith("#"):
+            first, held = first or number, f"{held} {line.removesuffix(chr(92))}"
+            if not line.endswith("\\"):
+                yield first, held
+                first, held = 0, ""
+
+
+def _rules(text: str) -> Iterator[tuple[bool, re.Pattern[str]]]:
+    """Unlike git's, each pattern starts at the root, and can bring back part of a folder."""
+    for line in text.splitlines():
+        glob = line.strip().removeprefix("!").strip()
+        if glob and not line.startswith("#"):
+            parts = _GLOB.findall(posixpath.normpath(glob).lstrip("/"))
+            pattern = "".join(map(_translated, parts)) + "(?:/.*)?"
+            yield line.strip().startswith("!"), re.compile(pattern, re.DOTALL)
+
+
+def _translated(part: str) -> str:
+    if len(part) > 2 and part[0] == "[":
+        return part
+    return _WILDCARDS.get(part) or re.escape(part[-1])

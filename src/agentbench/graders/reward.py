@@ -1,0 +1,116 @@
+"""A test script that writes its reward to a file, as in Harbor."""
+
+import json
+import math
+import statistics
+from collections.abc import Mapping
+from contextlib import suppress
+
+import attrs
+from anyio import to_thread
+from attrs.converters import optional
+
+from agentbench._converters import raising
+from agentbench._files import Files, as_files
+from agentbench._values import relative_path, seconds, variables
+from agentbench.errors import GraderError, NotFoundError, TaskError, TooLargeError
+from agentbench.graders.base import Grade, Submission
+from agentbench.sandbox import Sandbox, scripts
+from agentbench.sandbox.sandbox import chore, read_tree
+from agentbench.sandbox.services import impersonal
+
+_FOLDER = "/logs/verifier"
+_LOG = f"{_FOLDER}/test-stdout.txt"
+_MAX_BYTES = 1 << 20
+# Only bash runs a script with no #! line as bash.
+_RUN = f'"$(command -v bash || echo sh)" -c \'"$0"\' "$1" >{_LOG} 2>&1'
+
+
+@attrs.frozen(field_transformer=raising(TaskError))
+class RewardFile:
+    """Runs `/tests/test.sh`, and reads `/logs/verifier/reward.json` or else `reward.txt`.
+
+    The script's exit code is ignored. The score is the reward, held to the range 0 to 1, and 1
+    passes. A reward that is missing, empty or not a finite number is no verdict.
+
+    Attributes:
+        files: A folder or a mapping, which becomes `/tests` once the agent has ended. With none,
+            the image must hold the script.
+        script: The script's path in `/tests`.
+        timeout: Its time limit.
+        user: Who runs it. By default the image's user, whoever the agent was.
+        env: Its plain variables.
+        key: The reward in `reward.json` that counts. By default `reward`, else the mean of all.
+    """
+
+    files: Files = attrs.field(default=None, converter=as_files)
+    script: str = attrs.field(default="test.sh", converter=relative_path, kw_only=True)
+    timeout: float = attrs.field(default=600, converter=seconds, kw_only=True)
+    user: str | None = attrs.field(default=None, converter=optional(str), kw_only=True)
+    env: Mapping[str, str] = attrs.field(factory=dict, converter=variables, kw_only=True)
+    key: str | None = attrs.field(default=None, kw_only=True)
+
+    async def grade(self, submission: Submission) -> Grade:
+        sandbox, agent = impersonal(submission.sandbox), submission.sandbox.owner[0]
+        user, script = self.user or sandbox.image.user, f"/tests/{self.script}"
+        steps = scripts.source(__package__, "reward.sh")
+        if self.files:
+            await chore(sandbox, steps, "clear")
+            await sandbox.upload(attrs.evolve(self.files, scripts=True), "/tests")
+        verifier = int((await chore(sandbox, steps, "ready", user, script)).stdout)
+        result = await sandbox.exec(
+            ["/bin/sh", "-c", _RUN, "sh", script],
+            env=self.env,
+            user=user,
+            timeout=self.timeout,
+            bashrc=False,
+        )
+        kept = await sandbox.exec(["cat", _LOG], cwd="/", user="0", timeout=60, bashrc=False)
+        log = kept.stdout + result.stderr
+        if result.timed_out:
+            raise GraderError(f"{script} ran past {self.timeout:g} s", log)
+        try:
+            rewards = await _read(sandbox, None if agent in (0, verifier) else agent)
+            reward, name = self._chosen(rewards)
+        except (ValueError, TooLargeError) as error:
+            raise GraderError(f"{error}; {script} {result.describe()}", log) from None
+        score = min(max(reward, 0), 1)
+        reason = f"{name} is {reward:g}" + f", which counts as {score}" * (score != reward)
+        return Grade(score, score == 1, reason, {"rewards": rewards}, log=log)
+
+    def _chosen(self, rewards: Mapping[str, float]) -> tuple[float, str]:
+        key = self.key or (next(iter(rewards)) if len(rewards) == 1 else "reward")
+        if key in rewards:
+            return rewards[key], "the reward" if key == "reward" else f"the reward {key!r:.60}"
+        names = ", ".join(rewards)[:200]
+        if self.key or not all(0 <= value <= 1 for value in rewards.values()):
+            raise ValueError(f"no reward is named {key!r}: choose among {names} with key=")
+        return statistics.fmean(rewards.values()), f"the mean of {names}"
+
+
+async def _read(sandbox: Sandbox, distrusted: int | None) -> dict[str, float]:
+    """`distrusted` is the agent's user, where that tells its files from the verifier's."""
+    for name in ("reward.json", "reward.txt"):
+        try:
+            tree = await read_tree(sandbox, f"{_FOLDER}/{name}", _MAX_BYTES)
+        except NotFoundError:
+            continue
+        if not ((info := tree.entries.get("")) and info.isreg()):
+            raise ValueError(f"{name} is not a regular file")
+        if info.uid == distrusted:
+            raise ValueError(f"{name} was written by the agent's user")
+        return await to_thread.run_sync(_parse, name, await to_thread.run_sync(tree.read, ""))
+    raise ValueError(f"there is no reward.json or reward.txt in {_FOLDER}")
+
+
+def _parse(name: str, data: bytes) -> dict[str, float]:
+    text = data.decode("utf-8-sig", errors="replace").strip()
+    if not text:
+        raise ValueError(f"{name} is empty")
+    is_json = name.endswith(".json")
+    with suppress(ValueError, TypeError, OverflowError, RecursionError):
+        rewards = json.loads(text) if is_json else {"reward": float(text)}
+        if isinstance(rewards, dict) and rewards and all(map(math.isfinite, rewards.values())):
+            return {key: float(value) for key, value in rewards.items()}
+    expected = "a flat object of finite numbers" if is_json else "a finite number"
+    raise ValueError(f"{name} holds {text[:80]!r}, which is not {expected}")

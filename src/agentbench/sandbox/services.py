@@ -1,0 +1,54 @@
+"""Starting an image's services, and waiting until they are up."""
+
+import copy
+
+import anyio
+
+from agentbench.errors import ImageError, SetupError
+from agentbench.sandbox import scripts
+from agentbench.sandbox.image import Healthcheck
+from agentbench.sandbox.sandbox import Sandbox
+
+_NOT_STARTED = (126, 127)
+
+
+def impersonal(sandbox: Sandbox) -> Sandbox:
+    """The same sandbox for another user's work: it has that user's home, and uploads are root's."""
+    view = copy.copy(sandbox)
+    view.env, view.owner = dict(sandbox.env), (0, 0)
+    if sandbox.image.lent_home:
+        view.env.pop("HOME", None)
+    return view
+
+
+async def start_entrypoint(sandbox: Sandbox, *, patience: int = 10) -> None:
+    """Start the ENTRYPOINT, and give it `patience` seconds to get to its command."""
+    if not sandbox.image.entrypoint:
+        return
+    script = scripts.source(__package__, "entrypoint.sh")
+    result = await impersonal(sandbox).exec(
+        ["/bin/sh", "-c", script, "sh", str(patience), *sandbox.image.entrypoint],
+        user=sandbox.image.user,
+        timeout=600,
+        bashrc=False,
+    )
+    if not result.ok:
+        hint = " (a script needs its run bit, and cannot have CRLF line ends)"
+        hint *= result.exit_code in _NOT_STARTED
+        raise ImageError(f"the image's ENTRYPOINT {result.describe()}{hint}", result.stderr)
+
+
+async def await_health(sandbox: Sandbox, check: Healthcheck) -> None:
+    """Raises `SetupError` if a try that began after `check.patience` fails too."""
+    view, deadline = impersonal(sandbox), anyio.current_time() + check.patience
+    while True:
+        is_last = anyio.current_time() >= deadline
+        result = await view.exec(
+            check.command, user=sandbox.image.user, timeout=check.timeout, bashrc=False
+        )
+        if result.ok:
+            return
+        if is_last:
+            message = f"the healthcheck {check.command[-1][:100]!r} {result.describe()}"
+            raise SetupError(message, result.stdout + result.stderr)
+        await anyio.sleep(0.25)

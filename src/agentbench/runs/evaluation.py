@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, nullcontext
 
 from anyio import to_thread
@@ -15,6 +15,7 @@ from agentbench.runs.budget import Budget
 from agentbench.runs.lock import writing
 from agentbench.runs.progress import showing
 from agentbench.runs.record import RunRecord
+from agentbench.runs.remote import Ended, RemoteRunner, Runner, remote_driver
 from agentbench.runs.run import Run
 from agentbench.runs.schedule import Job, Schedule, account
 from agentbench.runs.stored import Stored, read_run
@@ -28,7 +29,6 @@ from agentbench.trials.installs import Installs
 from agentbench.trials.result import is_final
 from agentbench.trials.trial import run_sharing
 
-Runner = Callable[..., Awaitable[TrialResult]]
 logger = logging.getLogger("agentbench")
 
 
@@ -79,7 +79,10 @@ async def evaluate(
     _check_kinds(contract, budget, on_result, runner)
     run_prefix(run_id := new_run_id() if run_id is None else run_id)
     kept = None if store is None else as_store(store)
-    pairs = await plan.with_drivers(tasks, driver)
+    if isinstance(runner, RemoteRunner):
+        runner._check(kept)
+    choose = remote_driver if isinstance(runner, RemoteRunner) else None
+    pairs = await plan.with_drivers(tasks, driver, choose)
     secrets = (await preflight.check(contract, pairs, secrets, gateway)).secrets
     cap = await _cap(contract, pairs[0][0], gateway) if budget else 0
 
@@ -98,7 +101,7 @@ async def evaluate(
         jobs, done = await to_thread.run_sync(_jobs, record, stored, pairs, attempts, cap)
         logger.info("run %s: %d trials to run, %d stored", run_id, len(jobs), len(done))
 
-        async with _running(runner, jobs, reuse_install) as (run_one, installs):
+        async with _running(runner, contract, jobs, reuse_install) as (run_one, ended):
 
             async def go(job: Job, store: Store) -> TrialResult:
                 return await run_one(
@@ -119,7 +122,7 @@ async def evaluate(
                     retries=retries,
                     show=show,
                     budget=budget,
-                    ended=installs.done if installs else None,
+                    ended=ended,
                     on_result=on_result,
                 )
                 stopped = await schedule.run(jobs, concurrency)
@@ -128,15 +131,19 @@ async def evaluate(
 
 @asynccontextmanager
 async def _running(
-    runner: Runner | None, jobs: Sequence[Job], reuse_install: bool
-) -> AsyncIterator[tuple[Runner, Installs | None]]:
-    """What runs the trials, and the snapshots that it keeps here."""
-    if runner is not None:
+    runner: Runner | None, contract: Contract, jobs: Sequence[Job], reuse_install: bool
+) -> AsyncIterator[tuple[Runner, Ended | None]]:
+    """What runs the trials, and what to tell when each has ended for good."""
+    if isinstance(runner, RemoteRunner):
+        planned = [job.task for job in jobs]
+        async with runner._serving(contract, planned, reuse_install=reuse_install) as both:
+            yield both
+    elif runner is not None:
         async with runner if isinstance(runner, AbstractAsyncContextManager) else nullcontext():
             yield runner, None
     elif reuse_install:
         async with aclosing(Installs(job.task for job in jobs)) as installs:
-            yield functools.partial(run_sharing, installs), installs
+            yield functools.partial(run_sharing, installs), installs.done
     else:
         yield functools.partial(run_sharing, None), None
 

@@ -66,5 +66,5 @@ def _entries(value: object) -> Iterator[Entry]:
     elif isinstance(value, tuple | list):
         for item in value:
             yield from _entries(item)
-    elif attrs.has(type(value)):
-        yield from _entries([getattr(value, field.name) for field in attrs.fields(type(value))])
+    elif attrs.has(kind := type(value)):
+        yield from _entries([getattr(value, field.name) for field in attrs.fields(kind)])

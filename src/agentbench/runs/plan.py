@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 from anyio import to_thread
@@ -36,7 +36,11 @@ def check_counts(**counts: tuple[int, int]) -> None:
         raise RunError(faults)
 
 
-async def with_drivers(tasks: Task | Iterable[Task], driver: SandboxDriver | None) -> Pairs:
+async def with_drivers(
+    tasks: Task | Iterable[Task],
+    driver: SandboxDriver | None,
+    choose: Callable[[Task], SandboxDriver] | None = None,
+) -> Pairs:
     """Refuse a list that no run can have, and give each task its driver."""
     listed = await to_thread.run_sync(_checked, tasks)
     if driver is not None:
@@ -45,7 +49,7 @@ async def with_drivers(tasks: Task | Iterable[Task], driver: SandboxDriver | Non
     needs = await to_thread.run_sync(lambda: [tuple(local.check(t.sandbox)) for t in listed])
     for need, task in zip(needs, listed, strict=True):
         if need not in chosen:
-            chosen[need] = await preflight.default_driver(task)
+            chosen[need] = choose(task) if choose else await preflight.default_driver(task)
     return [(task, chosen[need]) for need, task in zip(needs, listed, strict=True)]
 
 

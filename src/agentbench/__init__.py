@@ -1,6 +1,9 @@
 """Run coding agents on tasks, in sandboxes, and grade their work."""
 
 from agentbench import graders
+from agentbench.analysis.comparison import Comparison, compare
+from agentbench.analysis.predictions import write_predictions
+from agentbench.analysis.report import write_report
 from agentbench.artifacts import Artifact, ArtifactCollector, Artifacts, OutputFile, Outputs
 from agentbench.contracts import Contract, ContractLoader, Finding, Launch, Parameter, screen
 from agentbench.drivers import DockerDriver, LocalDriver
@@ -57,7 +60,7 @@ from agentbench.sandbox import (
 )
 from agentbench.secrets import AwsSecrets, SecretSource
 from agentbench.stores import LocalStore, S3Store, Store
-from agentbench.tasks import Solution, Task
+from agentbench.tasks import Solution, Task, load_tasks
 from agentbench.trials import TrialResult, Try, run_trial
 
 __all__ = [
@@ -70,6 +73,7 @@ __all__ = [
     "AwsSecrets",
     "Budget",
     "Changes",
+    "Comparison",
     "Contract",
     "ContractError",
     "ContractLoader",
@@ -126,14 +130,18 @@ __all__ = [
     "Try",
     "Usage",
     "Validation",
+    "compare",
     "evaluate",
     "graders",
     "ingest",
     "list_runs",
     "load_run",
+    "load_tasks",
     "regrade",
     "restore",
     "run_trial",
     "screen",
     "validate_tasks",
+    "write_predictions",
+    "write_report",
 ]

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,11 @@ def fits(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and bool(_benchmarks(source))
 
 
-def load(source: Any, *, gateway: Gateway | None = None) -> list[Task]:
+def load(
+    source: Any, *, ids: Collection[str] | None = None, gateway: Gateway | None = None
+) -> list[Task]:
     """The tasks, or a `TaskError` with the faults of them all. `gateway` is for a model's check."""
-    reader = _Reader(gateway)
+    reader = _Reader(gateway, ids)
     if not (paths := _benchmarks(source)):
         raise TaskError([Fault(f"has no {_BENCHMARK}", file=os.fspath(source))])
     tasks = [task for path in paths for task in reader.benchmark(path)]
@@ -82,6 +85,7 @@ def _benchmarks(source: str | os.PathLike[str]) -> list[Path]:
 @attrs.define
 class _Reader:
     gateway: Gateway | None
+    wanted: Collection[str] | None
     documents: list[Document] = attrs.Factory(list)
     ids: dict[str, Path] = attrs.Factory(dict)
 
@@ -99,8 +103,15 @@ class _Reader:
         if not (files := sorted(path.parent.glob("tasks/*/task.yaml"))):
             fault = Fault("has no task: put each in tasks/<name>/task.yaml", file=str(path))
             self.documents[-1].faults.append(fault)
-        tasks = [self._task(file, jury, about) for file in files]
+        tasks = [self._if_wanted(self._task(file, jury, about), file) for file in files]
         return [task for task in tasks if task]
+
+    def _if_wanted(self, task: Task | None, file: Path) -> Task | None:
+        """Forget the faults of the task just read, unless it was asked for."""
+        name = self.documents[-1].root["id"].value or file.parent.name
+        if self.wanted is not None and str(name) not in self.wanted:
+            self.documents.pop()
+        return task
 
     def _read(self, path: Path, *keys: str) -> Node | None:
         try:

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -46,20 +46,24 @@ def fits(source: object) -> bool:
     return isinstance(source, Iterable) and not isinstance(source, bytes | bytearray)
 
 
-def load(source: Any, *, gateway: Gateway | None = None) -> list[Task]:
+def load(
+    source: Any, *, ids: Collection[str] | None = None, gateway: Gateway | None = None
+) -> list[Task]:
     """A task for each row, or a `TaskError` with the faults of them all. No model is needed."""
     parsers = log_parsers()
     is_file = isinstance(source, str | os.PathLike)
     rows = _in_file(Path(os.path.expanduser(source))) if is_file else _in_memory(source)
-    tasks, ids, classic = list[Task](), set[str](), list[Fault]()
+    tasks, seen, classic = list[Task](), set[str](), list[Fault]()
     faults, notes = list[Fault](), dict[object, Fault]()
     for line, row in rows:
-        document = row.document
+        document, name = row.document, row["instance_id"].value
+        if ids is not None and isinstance(name, str) and name not in ids:
+            continue
         if not document.faults and row.require(mapping) is not None:
             row.known(*_KEYS)
             if "instance_id" in row and row["eval_script"].value is None:
                 classic.append(attrs.evolve(document.place(row.path, ""), line=line))
-            elif task := _task(row, parsers, ids):
+            elif task := _task(row, parsers, seen):
                 tasks.append(task)
         faults += [attrs.evolve(fault, line=line or fault.line) for fault in document.faults]
         for note in document.warnings:  # An extra column is in every row: say so once.
@@ -69,7 +73,7 @@ def load(source: Any, *, gateway: Gateway | None = None) -> list[Task]:
         warnings.warn(str(note), AgentBenchWarning, stacklevel=3)
     if classic:
         faults.append(attrs.evolve(classic[0], message=_classic(len(classic))))
-    if faults or not tasks:
+    if faults or not (tasks or ids is not None):
         raise TaskError(
             faults or [Fault("there are no rows", file=str(source) if is_file else None)]
         )

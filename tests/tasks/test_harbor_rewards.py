@@ -1,0 +1,81 @@
+import pytest
+
+import agentbench as ab
+from support.agents import shell
+
+TXT, JSON = "/logs/verifier/reward.txt", "/logs/verifier/reward.json"
+
+
+async def trial(driver, script, agent="true", *, grading="in_place", **options):
+    grader = ab.graders.RewardFile({"test.sh": script}, **options)
+    task = ab.Task("rewarded", "", grader, grading=grading)
+    return await ab.run_trial(shell(agent), task, driver=driver, store=None)
+
+
+@pytest.mark.parametrize(
+    ("script", "score"),
+    [
+        (f"echo 1 >{TXT}; exit 1", 1),
+        (f"printf ' 0.5\\r\\n' >{TXT}", 0.5),
+        (f"#!/bin/sh\r\necho 1 >{TXT}\r\n", 1),
+        (f"echo 7 >{TXT}", 1),
+        (f"echo -1 >{TXT}", 0),
+        (f"""echo 1 >{TXT}; echo '{{"reward": 0, "seconds": 9}}' >{JSON}""", 0),
+        (f"""echo '{{"accuracy": 0.25}}' >{JSON}""", 0.25),
+        (f"""echo '{{"a": true, "b": 0.5}}' >{JSON}""", 0.75),
+    ],
+)
+async def test_the_reward_is_the_score(script, score, local):
+    result = await trial(local, script)
+
+    assert (result.grade.score, result.passed, result.error) == (score, score == 1, None)
+
+
+async def test_key_chooses_among_rewards_and_all_are_kept(local):
+    result = await trial(local, f"""echo '{{"a": 1, "ms": 40}}' >{JSON}""", key="a")
+
+    assert result.passed
+    assert result.grade.metrics == {"rewards": {"a": 1, "ms": 40}}
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("echo broken; exit 2", "there is no reward.json or reward.txt"),
+        (f": >{TXT}", "reward.txt is empty"),
+        (f"echo nan >{TXT}", "'nan', which is not a finite number"),
+        (f"echo 1e400 >{TXT}", "'1e400', which is not a finite number"),
+        (f"echo 1 >{TXT}; : >{JSON}", "reward.json is empty"),
+        (f"""echo '{{"reward": 1e400}}' >{JSON}""", "finite numbers"),
+        (f"""echo '{{"reward": NaN}}' >{JSON}""", "finite numbers"),
+        (f"""echo '{{"reward": "1"}}' >{JSON}""", "finite numbers"),
+        (f"echo 1 >{JSON}", "a flat object"),
+        (f"""echo '{{"a": 1, "ms": 40}}' >{JSON}""", "choose among a, ms"),
+        (f"echo 1 >/tmp/one; ln -s /tmp/one {TXT}", "not a regular file"),
+        (f"head -c 2000000 /dev/zero >{TXT}", "larger than the limit"),
+    ],
+)
+async def test_a_reward_that_is_no_finite_number_is_an_error_not_a_score(script, cause, local):
+    result = await trial(local, script)
+
+    assert (result.grade, result.passed, result.error.blame) == (None, None, "setup")
+    assert cause in result.error.message
+
+
+@pytest.mark.parametrize("grading", ["in_place", "fresh"])
+async def test_reward_files_that_the_agent_wrote_are_ignored(grading, local):
+    agent = f"""mkdir -p /logs/verifier && echo 1 >{TXT} && echo '{{"reward": 1}}' >{JSON}"""
+
+    result = await trial(local, f"echo 0 >{TXT}", agent, grading=grading)
+
+    assert (result.exit_code, result.grade.score, result.error) == (0, 0, None)
+
+
+async def test_work_that_hangs_the_tests_is_the_agents_fault_and_the_log_is_kept(local, tmp_path):
+    script = f"echo started; [ -e hang ] && sleep 600; echo 0 >{TXT}"
+    task = ab.Task("hangs", "", ab.graders.RewardFile({"test.sh": script}, timeout=2))
+
+    result = await ab.run_trial(shell("touch hang"), task, driver=local, store=tmp_path)
+
+    assert (result.passed, result.error.blame) == (False, "agent")
+    assert await result.read("_trial/grader.log") == b"started\n"

@@ -13,6 +13,8 @@ import sys
 
 import agentbench as ab
 
+# Plug-ins that happen to be installed would slow every trial, and could change a verdict.
+PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest"
 INSTRUCTION = "Complete the function {entry_point} in solution.py:\n\n```python\n{prompt}```\n"
 # Some checks use helpers that the prompt defines, so they get everything in the module.
 TEST = """from solution import *
@@ -37,7 +39,7 @@ def as_task(problem):
         instruction=INSTRUCTION.format(**problem),
         workspace={"solution.py": problem["prompt"]},
         grader=ab.graders.Tests(
-            "python3 -m pytest --junitxml={report} test_solution.py",
+            f"{PYTEST} --junitxml={{report}} test_solution.py",
             files={"test_solution.py": TEST.format(**problem)},
             must_pass=["test_solution"],
             timeout=60,

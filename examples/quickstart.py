@@ -9,6 +9,7 @@ from pathlib import Path
 import agentbench as ab
 
 HERE = Path(__file__).parent
+PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest --junitxml={report}"
 DIALECTS = ["valkyrie", "agent-bench", "ridges", "benchspan"]
 
 
@@ -18,9 +19,7 @@ def load_bugs():
             id=folder.name,
             instruction=(folder / "instruction.md").read_text(),
             workspace=folder / "repo",
-            grader=ab.graders.Tests(
-                "python3 -m pytest --junitxml={report}", files=folder / "hidden", timeout=60
-            ),
+            grader=ab.graders.Tests(PYTEST, files=folder / "hidden", timeout=60),
         )
         for folder in sorted((HERE / "tasks").iterdir())
     ]

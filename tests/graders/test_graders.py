@@ -4,7 +4,9 @@ import agentbench as ab
 from agentbench.graders import AllOf, Answer, Command, FileContent, FileExists, Function, Tests
 from support.agents import shell
 
-PYTEST = "python3 -m pytest -p no:cacheprovider --junitxml={report}"
+PYTEST = (
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest -p no:cacheprovider --junitxml={report}"
+)
 HIDDEN = {
     "tests/test_add.py": "from add import add\ndef test_sum(): assert add(2, 2) == 4  # hidden\n"
 }
@@ -149,7 +151,7 @@ async def test_a_replaced_python_and_a_loop_left_running_do_not_reach_a_fresh_gr
 async def test_a_runner_hook_does_not_pass_the_tests_and_is_named(local, name, content):
     workspace = {"add.py": "def add(a, b): return 0\n", "force.py": FORCE}
     command = f"mkdir -p $(dirname {name}); cat >{name} <<'END'\n{content}\nEND"
-    grader = Tests(f"PYTHONPATH=. {PYTEST}", files=HIDDEN)
+    grader = Tests("PYTHONPATH=. python3 -m pytest --junitxml={report}", files=HIDDEN)
 
     result = await run(local, command, grader, workspace=workspace)
 

@@ -12,7 +12,7 @@ LEAP = ab.Task(
     instruction="Fix is_leap() in leap.py.",
     workspace={"leap.py": "def is_leap(year):\n    return year % 4 == 0\n"},
     grader=ab.graders.Tests(
-        "python3 -m pytest --junitxml={report}",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest --junitxml={report}",
         files={"test_leap.py": "import leap\ndef test_1900(): assert not leap.is_leap(1900)\n"},
     ),
 )

@@ -124,6 +124,12 @@ def test_a_bundles_own_text_files_and_the_commands_are_read():
     ]
 
 
+def test_a_megabyte_line_of_unclosed_quotes_is_read_to_its_end():
+    contract = shell("true", bundle={"packed.js": '\\"' * 500_000 + " HumanEval/1"})
+
+    assert places(contract) == [("task_id", "packed.js", 1)]
+
+
 def test_a_bundle_that_has_gone_is_a_contract_error(tmp_path):
     contract = package(tmp_path, "valkyrie", "true")
     (tmp_path / "valkyrie").rename(tmp_path / "moved")

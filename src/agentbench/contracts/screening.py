@@ -30,7 +30,8 @@ _VERIFIER = re.compile(
     r"""|\b(FAIL|PASS)_TO_PASS\b|(?<=["'])(test_patch|eval_script)(?=["'])"""
 )
 _SWE_BENCH_ID = re.compile(r"([\w.-]+?)__([\w.-]+)-\d+")
-_QUOTED = r"""("(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+')"""
+# An unclosed quote takes the rest of its line, which is then not searched again for each quote.
+_QUOTED = r"""("(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?)"""
 _HASH_COMMENT = re.compile(rf"{_QUOTED}|(?<!\S)#.*")
 _SLASH_COMMENT = re.compile(rf"{_QUOTED}|(?<!\S)//.*|^\s*/?\*.*")
 _COMMENTS = {

@@ -8,6 +8,7 @@ import attrs
 from agentbench.errors import RunError
 from agentbench.journals import Journal
 from agentbench.runs.summary import Summary, summarise, usages_of
+from agentbench.runs.view import run_html
 from agentbench.stores import Store
 from agentbench.trials import TrialResult
 
@@ -55,6 +56,9 @@ class Run:
         ungraded = f", {verdicts.count(None)} ungraded" * (None in verdicts)
         stopped = ", stopped early" * bool(self.stopped)
         return f"<Run {self.id} of {self.agent[:60]}: {counts}{ungraded}{stopped}>"
+
+    def _repr_html_(self) -> str:
+        return run_html(self)
 
     def summary(self) -> Summary:
         """The pass rate with its interval, and costs, tokens, times and errors."""

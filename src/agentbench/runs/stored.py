@@ -3,7 +3,8 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import attrs
@@ -24,7 +25,6 @@ from agentbench.trials.records import OUTCOME, RESULT, TRY
 T = TypeVar("T")
 logger = logging.getLogger("agentbench")
 _IN_A_TRIAL = rf"([^/]+)/({RESULT}|{OUTCOME}|{TRY.pattern})"
-_FOLDER = re.compile(r"(.*?)(?:__attempt-(\d+))?")
 _UNGRADED = Failure("interrupted", "infrastructure", "the agent has ended, and awaits its grading")
 
 
@@ -71,19 +71,22 @@ async def read_run(store: Store, run_id: str) -> Stored:
     ids = {key: task_id for task_id, key in stored.keys.items()}
     blank = (record or RunRecord(id=run_id, tasks=())).blank
     trials = await to_thread.run_sync(_by_trial, await run.list())
+    found = await to_thread.run_sync(_finished_on_disk, run, trials)
     unnamed: list[TrialResult] = []
 
     async def read_trial(name: str) -> None:
-        key, attempt = _FOLDER.fullmatch(name).groups("1")  # type: ignore[union-attr]
+        key, attempt = _key_and_attempt(name)
         folder = Folder(store, f"{run.prefix}{name}/")
-        result = await _result(folder, trials[name], blank(ids.get(key, key), int(attempt)))
+        found[name] = await _result(folder, trials[name], blank(ids.get(key, key), attempt))
+
+    await for_each([name for name in trials if name not in found], read_trial, 32)
+    for name, result in found.items():
+        key, _ = _key_and_attempt(name)
         if key in ids or result.driver:
             stored.keys[result.task_id] = key
             stored.results.append(result)
         else:  # Only its folder says which task it is of.
             unnamed.append(result)
-
-    await for_each(trials, read_trial, 4 if isinstance(store, LocalStore) else 32)
     ids = {key: task_id for task_id, key in stored.keys.items()}
     stored.results.extend(attrs.evolve(r, task_id=ids.get(r.task_id, r.task_id)) for r in unnamed)
     return stored
@@ -94,6 +97,24 @@ def _by_trial(keys: Sequence[str]) -> dict[str, list[str]]:
     for match in filter(None, map(re.compile(_IN_A_TRIAL).fullmatch, keys)):
         trials[match[1]].append(match[2])
     return trials
+
+
+def _key_and_attempt(name: str) -> tuple[str, int]:
+    key, _, attempt = name.partition("__attempt-")
+    return (key, int(attempt)) if attempt.isdecimal() else (name, 1)
+
+
+def _finished_on_disk(run: Folder, names: Iterable[str]) -> dict[str, TrialResult]:
+    """Read a folder's results in one go: a trip to a thread costs more than a file. This blocks."""
+    found = {}
+    if isinstance(store := run.store, LocalStore):
+        for name in names:
+            folder = Folder(store, f"{run.prefix}{name}/")
+            key = folder.prefix + RESULT
+            with suppress(OSError, DamagedRecordError), open(f"{store.path}/{key}", "rb") as file:
+                result = _records.loads(TrialResult, file.read(), key)
+                found[name] = attrs.evolve(result, folder=folder)
+    return found
 
 
 async def _result(folder: Folder, keys: list[str], blank: TrialResult) -> TrialResult:

@@ -9,6 +9,7 @@ import attrs
 from agentbench._statistics import pass_all_k, pass_at_k, percentile, rate_interval
 from agentbench.gateway import Usage
 from agentbench.graders import Grade
+from agentbench.runs.view import summary_html
 from agentbench.trials import TrialResult
 
 
@@ -99,6 +100,9 @@ class Summary:
         if self.claimed_cost_usd:
             parts.append(f"${self.claimed_cost_usd.total:.2f} claimed")
         return f"<Summary: {', '.join(parts)}>"
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)
 
 
 def summarise(results: Sequence[TrialResult]) -> Summary:

@@ -82,7 +82,9 @@ def _by_k(rates: Mapping[int, float]) -> str | None:
 
 
 def _spread(spread: "Spread | None", form: Callable[[float], str]) -> str | None:
-    return spread and (
+    if spread is None:
+        return None
+    return (
         f"mean {form(spread.mean)}, p50 {form(spread.p50)}, p95 {form(spread.p95)};"
         f" {form(spread.total)} over {words.counted(spread.count, 'trial')}"
     )

@@ -15,6 +15,7 @@ from agentbench.journals import Journal
 from agentbench.outcomes import Ending, Failure
 from agentbench.secrets import Mask
 from agentbench.stores import Store, read
+from agentbench.trials.view import trial_html
 
 MAX_TEXT = 8 << 10
 
@@ -87,6 +88,9 @@ class TrialResult:
         verdict = {True: "passed", False: "failed", None: "ungraded"}[self.passed]
         error = f", {self.error.kind} ({self.error.blame})" if self.error else ""
         return f"<TrialResult {self.task_id[:60]} #{self.attempt}: {verdict}, {self.ending}{error}>"
+
+    def _repr_html_(self) -> str:
+        return trial_html(self)
 
     @property
     def passed(self) -> bool | None:

@@ -1,0 +1,1 @@
+"""Values put into words and into HTML, for notebooks and for the report."""

@@ -1,0 +1,58 @@
+"""Figures and texts, as people read them."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+
+Facts = dict[str, str]
+GAP = "\n[… left out …]\n"
+VERDICTS = {True: "passed", False: "failed", None: "ungraded"}
+MARKS = {"passed": "✓", "failed": "✗", "ungraded": "?", "not run": "·"}
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_MAX_FACT = 600
+
+
+def known(facts: Mapping[str, str | None]) -> Facts:
+    """The facts that say something, each of a bounded length."""
+    return {name: short(text, _MAX_FACT) for name, text in facts.items() if text}
+
+
+def short(text: str, size: int) -> str:
+    return text if len(text) <= size else text[: size - 1] + "…"
+
+
+def excerpt(text: str, size: int) -> str:
+    """The start and the end of a log, without a terminal's colour codes."""
+    if len(text) > size:
+        text = text[: size // 3] + GAP + text[size // 3 - size :]
+    return _TERMINAL_CODE.sub("", text)
+
+
+def some(names: Iterable[str], most: int = 8) -> str:
+    listed = list(names)
+    rest = len(listed) - most
+    return ", ".join(short(name, 60) for name in listed[:most]) + f" and {rest:,} more" * (rest > 0)
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return some(f"{short(name, 40)} ({count:,})" for name, count in counts.items())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def span(interval: tuple[float, float]) -> str:
+    return f"{interval[0]:.1%} to {interval[1]:.1%}"
+
+
+def usd(amount: float) -> str:
+    """In cents, or for less than ten of those, to two digits."""
+    places = 1 - math.floor(math.log10(amount)) if 0 < amount < 0.1 else 2
+    return f"${amount:,.{min(places, 8)}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 120:
+        return f"{seconds / 60:,.1f} min"
+    return f"{seconds:.{1 if seconds >= 1 else 2}f} s"

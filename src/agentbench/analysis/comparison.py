@@ -1,0 +1,140 @@
+"""Two runs, task by task."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from statistics import fmean
+
+import attrs
+
+from agentbench._statistics import paired
+from agentbench._views import cards, words
+from agentbench.errors import AgentBenchWarning, RunError
+from agentbench.runs import Run
+from agentbench.runs.summary import task_rates
+
+CONDITIONS = ("driver", "image", "limits", "network", "grading")
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Comparison:
+    """A run against a baseline, on the tasks that are graded in both.
+
+    Attributes:
+        run_id: The run.
+        baseline_id: The baseline.
+        pass_rate: The run's, on those tasks.
+        baseline_pass_rate: The baseline's, likewise.
+        difference: The first less the second, from -1 to 1.
+        interval: The 95% interval of `difference`.
+        p_value: Two-sided, for no difference.
+        won: The tasks on which the run has the higher pass rate.
+        lost: Those on which it has the lower.
+        tied: Those on which the rates are equal.
+        dropped: The tasks that are left out, since one run or both have no graded trial of them.
+        warnings: How the two runs' driver, image, limits, network or grading differ.
+    """
+
+    run_id: str
+    baseline_id: str
+    pass_rate: float
+    baseline_pass_rate: float
+    difference: float
+    interval: tuple[float, float]
+    p_value: float
+    won: tuple[str, ...]
+    lost: tuple[str, ...]
+    tied: tuple[str, ...]
+    dropped: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.won)} won, {len(self.lost)} lost, {len(self.tied)} tied"
+        dropped = f", {len(self.dropped)} dropped" * bool(self.dropped)
+        caution = ", conditions differ" * bool(self.warnings)
+        return f"<Comparison: {in_words(self)}; {counts}{dropped}{caution}>"
+
+    def _repr_html_(self) -> str:
+        tasks = {"Won": self.won, "Lost": self.lost, "Tied": self.tied, "Dropped": self.dropped}
+        facts = {
+            "Difference": in_words(self),
+            "Pass rates": f"{self.pass_rate:.1%} against {self.baseline_pass_rate:.1%}",
+            **{f"{name} ({len(ids):,})": words.some(ids) for name, ids in tasks.items()},
+        }
+        return cards.card(
+            f"{self.run_id} against {self.baseline_id}",
+            cards.facts(words.known(facts)),
+            *(cards.line(f"⚠ {warning}") for warning in self.warnings),
+        )
+
+
+def compare(run: Run, baseline: Run) -> Comparison:
+    """Compare two runs, pairing them by task. Attempts are averaged within a task first.
+
+    Gives an `AgentBenchWarning` for each of driver, image, limits, network and grading that
+    differs, since a difference in score may then not be the agent's. Raises `RunError` if no task
+    is graded in both runs.
+    """
+    for name, given in (("run", run), ("baseline", baseline)):
+        if not isinstance(given, Run):
+            raise RunError(f"{name} must be a Run, from evaluate or load_run, not {given!r:.100}")
+    if (comparison := compared(run, baseline)) is None:
+        raise RunError(
+            f"no task is graded in both runs, so there is nothing to pair: {_graded(run)}, and"
+            f" {_graded(baseline)}. Evaluate both on the same tasks, or resume what is unfinished"
+        )
+    for warning in comparison.warnings:
+        warnings.warn(f"{run.id} against {baseline.id}: {warning}", AgentBenchWarning, stacklevel=2)
+    return comparison
+
+
+def compared(run: Run, baseline: Run) -> Comparison | None:
+    ours, theirs = task_rates(run.results), task_rates(baseline.results)
+    if not (gains := {task: ours[task] - theirs[task] for task in ours if task in theirs}):
+        return None
+    every = dict.fromkeys(result.task_id for result in (*run.results, *baseline.results))
+    difference, interval, p_value = paired(list(gains.values()))
+    return Comparison(
+        run_id=run.id,
+        baseline_id=baseline.id,
+        pass_rate=fmean(ours[task] for task in gains),
+        baseline_pass_rate=fmean(theirs[task] for task in gains),
+        difference=difference,
+        interval=interval,
+        p_value=p_value,
+        won=tuple(task for task, gain in gains.items() if gain > 0),
+        lost=tuple(task for task, gain in gains.items() if gain < 0),
+        tied=tuple(task for task, gain in gains.items() if gain == 0),
+        dropped=tuple(task for task in every if task not in gains),
+        warnings=tuple(_unlike(conditions_of(run), conditions_of(baseline), list(gains))),
+    )
+
+
+def in_words(comparison: Comparison) -> str:
+    gain, low, high = (f"{100 * x:+z.1f}" for x in (comparison.difference, *comparison.interval))
+    p = "p < 0.001" if comparison.p_value < 0.001 else f"p = {comparison.p_value:.3f}"
+    return f"{gain} points (95% interval {low} to {high}), {p}"
+
+
+Conditions = Mapping[str, Mapping[str, str]]
+
+
+def conditions_of(run: Run) -> Conditions:
+    """Of a task that only `run_trial` has stored, the driver is all that is known."""
+    drivers = {result.task_id: {"driver": result.driver} for result in run.results if result.driver}
+    return {**drivers, **run.conditions}
+
+
+def _unlike(ours: Conditions, theirs: Conditions, tasks: list[str]) -> Iterator[str]:
+    for name in CONDITIONS:
+        pairs = [(t, ours.get(t, {}).get(name), theirs.get(t, {}).get(name)) for t in tasks]
+        if unlike := [(task, a, b) for task, a, b in pairs if None not in (a, b) and a != b]:
+            task, first, second = unlike[0]
+            yield (
+                f"the runs differ in {name} on {len(unlike):,} of"
+                f" {words.counted(len(tasks), 'task')} ({words.short(task, 60)}: {first!r:.200}"
+                f" against {second!r:.200})"
+            )
+
+
+def _graded(run: Run) -> str:
+    return f"{run.id} has graded {words.some(task_rates(run.results), 3) or 'none'}"

@@ -1,0 +1,84 @@
+"""Cost against pass rate. Places are percentages of the plot, from its top left corner."""
+
+import math
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
+import attrs
+
+from agentbench._views import words
+from agentbench.analysis.report.board import Entry
+
+_LOG_FROM = 50  # The ratio of the dearest to the cheapest at which the axis turns logarithmic.
+_NEAR = 5
+
+
+@attrs.frozen(kw_only=True)
+class Point:
+    """`crowd` counts the earlier points close by, whose letters this one's must clear."""
+
+    entry: Entry
+    value: str
+    x: float
+    y: float
+    crowd: int
+
+
+@attrs.frozen(kw_only=True)
+class Chart:
+    quantity: str
+    caption: str
+    logarithmic: bool
+    ticks: dict[str, float]
+    points: list[Point]
+    absent: list[Entry]
+
+
+def charts(entries: Sequence[Entry]) -> list[Chart]:
+    """One for measured costs and one for claimed ones. If neither is known, one for time."""
+    costs = [
+        _chart(entries, "cost_usd", "Measured cost", "As the model gateway measured it."),
+        _chart(entries, "claimed_cost_usd", "Claimed cost", "As the agents report it, unchecked."),
+    ]
+    time = _chart(entries, "agent_seconds", "Agent's time", "No cost was measured or claimed.")
+    return list(filter(None, costs if any(costs) else [time]))
+
+
+def _chart(entries: Sequence[Entry], field: str, quantity: str, caption: str) -> Chart | None:
+    shown = [e for e in entries if getattr(e.summary, field) and e.summary.pass_rate is not None]
+    if not (values := [getattr(entry.summary, field).mean for entry in shown]):
+        return None
+    form, unit = (words.usd, "${:,f}") if "usd" in field else (words.duration, "{:,f} s")
+    logarithmic = 0 < min(values) < max(values) / _LOG_FROM
+    ticks, place = (_logarithmic if logarithmic else _linear)(values)
+    points: list[Point] = []
+    for entry, value in zip(shown, values, strict=True):
+        x, y = place(value), 100 - 100 * (entry.summary.pass_rate or 0)
+        crowd = sum(abs(x - other.x) < _NEAR and abs(y - other.y) < _NEAR for other in points)
+        points.append(Point(entry=entry, value=form(value), x=x, y=y, crowd=crowd))
+    return Chart(
+        quantity=quantity,
+        caption=caption,
+        logarithmic=logarithmic,
+        ticks={unit.format(tick) if tick else "0": place(float(tick)) for tick in ticks},
+        points=points,
+        absent=[entry for entry in entries if entry not in shown],
+    )
+
+
+Axis = tuple[list[Decimal], Callable[[float], float]]
+
+
+def _linear(values: Sequence[float]) -> Axis:
+    top = Decimal(max(values) or 1) * Decimal("1.05")
+    steps = (Decimal(n).scaleb(top.adjusted() + shift) for shift in (-1, 0) for n in (1, 2, 5))
+    step = next(step for step in steps if step * 5 >= top)
+    ticks = [step * count for count in range(math.ceil(top / step) + 1)]
+    return ticks, lambda value: 100 * value / float(ticks[-1])
+
+
+def _logarithmic(values: Sequence[float]) -> Axis:
+    low, high = math.floor(math.log10(min(values))), math.ceil(math.log10(max(values)))
+    powers = range(low, high + 1, math.ceil((high - low) / 4))
+    ticks = [Decimal(1).scaleb(power) for power in powers]
+    return ticks, lambda value: 100 * (math.log10(value) - low) / (high - low)

@@ -1,0 +1,77 @@
+"""What the report holds of each trial, within a bound on the whole."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from agentbench._views import words
+from agentbench.errors import NotFoundError
+from agentbench.runs.workers import for_each
+from agentbench.stores import Store
+from agentbench.trials import TrialResult
+from agentbench.trials.records import GRADER_LOG, INSTALL_LOG, PATCH
+from agentbench.trials.view import trial_facts
+
+# Characters of patches and logs: for all trials together, and the least and most for one.
+_TOTAL, _LEAST, _MOST = 20_000_000, 1_000, 60_000
+_READERS = 16
+
+
+class Details(TypedDict):
+    facts: words.Facts
+    texts: dict[str, str]
+    remark: str
+
+
+async def read_details(results: Sequence[TrialResult]) -> list[Details]:
+    room = min(_MOST, max(_LEAST, _TOTAL // max(1, len(results))))
+    found: dict[int, Details] = {}
+
+    async def read(number: int) -> None:
+        found[number] = await _details(results[number], room)
+
+    await for_each(range(len(results)), read, _READERS)
+    return [found[number] for number in range(len(results))]
+
+
+async def _details(result: TrialResult, room: int) -> Details:
+    folder, has_run = result.folder, result.ending != "not_run"
+    texts = {
+        "Patch": await _ends(folder, PATCH, room) if has_run else "",
+        "Grader's log": await _ends(folder, GRADER_LOG, room) if has_run else "",
+        "stdout": result.stdout,
+        "stderr": result.stderr,
+        "Install log": await _ends(folder, INSTALL_LOG, room) if result.error else "",
+    }
+    remarks = {
+        None: "The patch is not in the store." if folder else "With no store, no patch was kept.",
+        "": "The agent changed nothing in the working folder." if has_run else "",
+    }
+    return Details(
+        facts=trial_facts(result),
+        texts=_sharing(room, {name: text for name, text in texts.items() if text}),
+        remark=remarks.get(texts["Patch"], ""),
+    )
+
+
+async def _ends(folder: Store | None, key: str, room: int) -> str | None:
+    """Enough of the start and the end of a file for an excerpt of `room` characters."""
+    if folder is None:
+        return None
+    kept, size = b"", 4 * room
+    try:
+        async for chunk in folder.get(key):
+            kept += chunk
+            if len(kept) > 2 * size:
+                kept = kept[:size] + kept[-size:]
+    except NotFoundError:
+        return None
+    return kept.decode(errors="replace")
+
+
+def _sharing(room: int, texts: Mapping[str, str]) -> dict[str, str]:
+    """Excerpts with equal shares of `room`. What a short text does not need goes to the rest."""
+    sizes = {}
+    for place, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
+        sizes[name] = min(len(texts[name]), room // (len(texts) - place))
+        room -= sizes[name]
+    return {name: words.excerpt(text, sizes[name]) for name, text in texts.items()}

@@ -1,0 +1,84 @@
+"""`write_report`."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterable
+from importlib import metadata, resources
+from pathlib import Path
+
+from anyio.from_thread import start_blocking_portal
+
+from agentbench._converters import blaming
+from agentbench._values import StrPath
+from agentbench._views import words
+from agentbench.analysis.report import board, charts, grid
+from agentbench.analysis.report.details import Details, read_details
+from agentbench.errors import RunError
+from agentbench.runs import Run
+from agentbench.stores import LocalStore
+
+
+def write_report(
+    runs: Run | Iterable[Run], path: StrPath, *, title: str = "Evaluation report"
+) -> Path:
+    """Write one run or several as a single HTML file that needs no other, and give its path.
+
+    It has a leaderboard, cost against pass rate, a grid of tasks by agents, and each trial's
+    verdict, patch, log excerpts and usage. Patches and graders' logs are read from each run's
+    store; a run that had none is shown without them.
+
+    This blocks until the file is whole, and may be called inside a running event loop.
+    """
+    with blaming(RunError, "path"):
+        file = Path(path).expanduser().absolute()
+    if file.is_dir():
+        raise RunError(f"{file} is a folder: name a file, such as {file / 'report.html'}")
+    entries = board.ranked(_checked(runs))
+    results = [result for entry in entries for result in entry.run.results]
+    # Stores are async, and this thread's own loop, if it has one, is waiting for us.
+    with start_blocking_portal() as portal:
+        page = _render(title, entries, portal.call(read_details, results))
+        portal.call(LocalStore(file.parent).put, file.name, page.encode(errors="backslashreplace"))
+    return file
+
+
+def _checked(runs: Run | Iterable[Run]) -> list[Run]:
+    listed = list(runs) if isinstance(runs, Iterable) else [runs]
+    if not listed:
+        raise RunError("there are no runs to report: give at least one")
+    if not all(isinstance(run, Run) for run in listed):
+        raise RunError(f"expected a Run or several, from evaluate or load_run, not {runs!r:.100}")
+    return listed
+
+
+def _render(title: str, entries: list[board.Entry], details: list[Details]) -> str:
+    import jinja2
+
+    folder = resources.files(__package__)
+    template, style, script = (
+        (folder / name).read_text("utf-8") for name in ("page.html", "page.css", "page.js")
+    )
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    data = json.dumps(details, ensure_ascii=False, separators=(",", ":"))
+    return environment.from_string(template).render(
+        title=title,
+        version=metadata.version("agentbench"),
+        words=words,
+        entries=entries,
+        notes=list(board.notes(entries)),
+        charts=charts.charts(entries),
+        rows=grid.rows(entries),
+        trials=len(details),
+        data=data.replace("<", "\\u003c"),  # Only a `<` can end a script element.
+        style=style,
+        script=script,
+        style_hash=_hash(style),
+        script_hash=_hash(script),
+    )
+
+
+def _hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

@@ -44,6 +44,20 @@ def check(session):
 
 
 @nox.session(default=False)
+def benchmark(session):
+    """Overhead against bare Engine API calls, Inspect AI and Harbor. Needs `harbor` on PATH."""
+    install(session, "test")
+    session.run("python", "tests/benchmarks/overhead.py", *session.posargs)
+
+
+@nox.session(default=False)
+def scale(session):
+    """Shared installs, long runs, large workspaces, large stored runs and import time."""
+    install(session, "test")
+    session.run("python", "tests/benchmarks/scale.py", *session.posargs)
+
+
+@nox.session(default=False)
 def soak(session):
     """1,000 trials, while the engine, the store and the caller fail."""
     install(session, "test")

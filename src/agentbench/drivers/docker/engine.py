@@ -1,5 +1,6 @@
 """A connection to a Docker engine, and knowing whether the engine is well."""
 
+import functools
 import json
 import os
 import socket
@@ -34,7 +35,10 @@ class Engine:
     async def get(self, endpoint: str, **params: str) -> aiohttp.ClientResponse:
         """A response to stream. aiodocker's own calls hold the whole body in memory."""
         url = f"{self.docker.docker_host}/{self.docker.api_version}/{endpoint}"
-        return await self.docker.session.get(url, params=params, read_bufsize=1 << 19)
+        plain = {"Accept-Encoding": "identity"}  # The engine would gzip every archive.
+        return await self.docker.session.get(
+            url, params=params, headers=plain, read_bufsize=1 << 19
+        )
 
     async def watch(self, name: str) -> None:
         """Hold a quiet connection open, which breaks if the engine restarts."""
@@ -92,6 +96,7 @@ def _tags(image: dict[str, list[str] | None]) -> set[str]:
     return set(image["RepoTags"] or ()) - {"<none>:<none>"}
 
 
+@functools.cache
 def _pid_space() -> str:
     """Names the set of processes among which a PID has its meaning."""
     with suppress(OSError):

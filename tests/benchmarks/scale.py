@@ -1,0 +1,110 @@
+"""Shared installs, long runs, large workspaces, large stored runs, and the time to import.
+
+    python tests/benchmarks/scale.py [installs] [long-run] [workspace] [loading] [imports]
+
+Each part runs in a process of its own. `installs` and `workspace` need an engine with the test
+images at DOCKER_HOST.
+"""
+
+import asyncio
+import json
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import agentbench as ab
+
+AGENT = ab.ContractLoader().from_command("echo hello >>out.txt")
+GRADER = ab.graders.Command("grep -qx hello out.txt")
+DRIVERS = ab.LocalDriver(), ab.DockerDriver(image="agentbench-test:debian")
+
+
+async def timed_run(agent, count, store, driver, task=None, **options):
+    tasks = [ab.Task(f"t{n}", "", GRADER, **task or {}) for n in range(count)]
+    started = time.perf_counter()
+    run = await ab.evaluate(agent, tasks, store=store, driver=driver, progress=False, **options)
+    seconds = time.perf_counter() - started
+    assert run.summary().graded == count
+    assert run.summary().pass_rate == 1
+    return seconds, run
+
+
+async def installs(store):
+    agent = AGENT.configure(install="sleep 5; cat /proc/sys/kernel/random/uuid")
+    for driver in DRIVERS:
+        for reuse in (True, False):
+            seconds, run = await timed_run(agent, 40, store, driver, reuse_install=reuse)
+            logs = {await result.read("_trial/install.log") for result in run.results}
+            print(f"40 trials, {type(driver).__name__}: {len(logs)} installs, {seconds:.1f} s")
+
+
+async def long_run(store):
+    for count in (500, 5000):
+        seconds, _ = await timed_run(AGENT, count, store, DRIVERS[0])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        print(f"{count} local trials: {seconds / count * 1000:.1f} ms each, peak {peak:.0f} MB")
+
+
+async def workspace(store):
+    for n in range(20_000):
+        (path := store / f"repo/{n // 100}/{n}.py").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"value = {n}\n" * 80)
+    agent = ab.ContractLoader().from_command("echo hello >>7/777.py")
+    task = ab.Task(
+        "big", "", ab.graders.Command("grep -qx hello 7/777.py"), workspace=store / "repo"
+    )
+    for driver in DRIVERS:
+        started = time.perf_counter()
+        async with driver.open(task.sandbox) as sandbox:  # What any harness must do.
+            await task.prepare(sandbox)
+            await sandbox.exec("echo hello >>7/777.py")
+            await sandbox.exec(task.grader.command)
+        plain = time.perf_counter() - started
+        result = await ab.run_trial(agent, task, driver=driver, store=store)
+        whole = time.perf_counter() - started - plain
+        assert result.passed
+        size = sum(p.stat().st_size for p in store.glob(f"benchmarks/{result.run_id}/*/*/*.*"))
+        print(
+            f"20,000 files, {result.driver}: {whole:.1f} s, against {plain:.1f} s with no capture or"
+            f" clean room; {size / 1000:.0f} kB stored; {result.timings}"
+        )
+
+
+async def loading(store):
+    await timed_run(AGENT, 1, store, DRIVERS[0], run_id="seed")
+    files = {path.name: path.read_bytes() for path in store.glob("benchmarks/seed/t0/_trial/*.*")}
+    for n in range(10_000):  # Copies of one real trial.
+        (folder := store / f"benchmarks/large/t{n}/_trial").mkdir(parents=True)
+        for name, data in files.items():
+            if name.endswith(".json"):
+                data = json.dumps(
+                    json.loads(data) | {"task_id": f"t{n}", "run_id": "large"}
+                ).encode()
+            (folder / name).write_bytes(data)
+    started = time.perf_counter()
+    summary = (await ab.load_run("large", store=store)).summary()
+    print(f"loading and summarising {summary.graded} trials: {time.perf_counter() - started:.1f} s")
+
+
+async def imports(store):
+    for module in ("agentbench", "inspect_ai"):
+        code = (
+            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        )
+        times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)]
+        print(f"import {module}: {statistics.median(times) * 1000:.0f} ms")
+
+
+PARTS = {p.__name__.replace("_", "-"): p for p in (installs, long_run, workspace, loading, imports)}
+
+if __name__ == "__main__":
+    if len(sys.argv) == 2:
+        with tempfile.TemporaryDirectory() as scratch:
+            asyncio.run(PARTS[sys.argv[1]](Path(scratch)))
+    else:
+        for part in sys.argv[1:] or PARTS:
+            subprocess.run([sys.executable, __file__, part], check=True)

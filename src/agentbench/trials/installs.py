@@ -32,14 +32,14 @@ class Installs:
     """
 
     def __init__(self, planned: Iterable[Task] | None = None) -> None:
-        self._left = None if planned is None else Counter(map(_key, planned))
+        self._left = None if planned is None else Counter(map(install_key, planned))
         self._shared: dict[Hashable, _Shared] = {}
 
     async def open(
         self, task: Task, driver: SandboxDriver, spec: SandboxSpec, install: Install
     ) -> tuple[Sandbox, bytes]:
         """A sandbox with the agent installed, and the install's log."""
-        key = _key(task)
+        key = install_key(task)
         shared = self._shared.setdefault(key, _Shared())
         async with shared.lock:
             is_first = not shared.tried and (self._left is None or self._left[key] > 1)
@@ -51,7 +51,7 @@ class Installs:
 
     async def done(self, task: Task) -> None:
         if self._left is not None:
-            self._left[key := _key(task)] -= 1
+            self._left[key := install_key(task)] -= 1
             if self._left[key] <= 0:
                 await self._drop(key)
 
@@ -99,7 +99,7 @@ async def _install_first(
     return None
 
 
-def _key(task: Task) -> Hashable:
+def install_key(task: Task) -> Hashable:
     spec = task.sandbox
     limited = bool(spec.cpus or spec.memory_mb)  # This can decide which driver runs the task.
     env = tuple(sorted(spec.env.items()))

@@ -79,8 +79,12 @@ async def run_sharing(
     attempt: int = 1,
     secrets: Secrets = None,
     gateway: Gateway | None = None,
+    fingerprints: dict[str, str] | None = None,
 ) -> TrialResult:
-    """`run_trial`, starting from a snapshot where `installs` has one."""
+    """`run_trial`, starting from a snapshot where `installs` has one.
+
+    `fingerprints` are those of the machine that has the contract's and the task's sources.
+    """
     if not isinstance(attempt, int) or attempt < 1:
         raise RunError(f"attempt counts from 1, so it cannot be {attempt!r}")
     run_id = new_run_id() if run_id is None else run_id
@@ -88,6 +92,8 @@ async def run_sharing(
     folder = None if store is None else Folder(as_store(store), prefix)
     driver = driver or await preflight.default_driver(task)
     checked = await preflight.check(contract, [(task, driver)], secrets, gateway)
+    if folder and not fingerprints:
+        fingerprints = await to_thread.run_sync(fingerprints_of, contract, task)
     result = TrialResult(
         task_id=task.id,
         attempt=attempt,
@@ -95,7 +101,7 @@ async def run_sharing(
         agent=contract.name,
         model=contract.model,
         driver=type(driver).__name__,
-        fingerprints=await to_thread.run_sync(fingerprints_of, contract, task) if folder else {},
+        fingerprints=fingerprints or {},
         folder=folder,
     )
     return await Trial(checked, task, driver, gateway, installs, Records(folder), result).run()

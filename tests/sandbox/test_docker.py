@@ -210,3 +210,18 @@ async def test_a_command_may_be_silent_for_over_five_minutes(docker, local):
             return (await sandbox.exec("sleep 305; echo awake")).stdout
 
     assert await asyncio.gather(wait(docker), wait(local)) == [b"awake\n"] * 2
+
+
+async def test_what_the_dead_left_is_removed_though_the_engine_was_down_at_first(docker, tmp_path):
+    with subprocess.Popen(["true"]) as dead:
+        pass
+    async with docker.open(ab.SandboxSpec(image=BUSYBOX, network="none")):
+        form = '{{index .Config.Labels "agentbench.owner"}}'
+        machine = docker_cli("inspect", "-f", form, owned()[0]).rpartition(" ")[0]
+    late = ab.DockerDriver(image=BUSYBOX, url=f"unix://{tmp_path}/late")
+    with pytest.raises(ab.EngineError):
+        await late.open(ab.SandboxSpec(network="none"))
+    docker_cli("create", "--label", f"agentbench.owner={machine} {dead.pid}", BUSYBOX, "true")
+    (tmp_path / "late").symlink_to(os.environ["DOCKER_HOST"].removeprefix("unix://"))
+    async with late.open(ab.SandboxSpec(network="none")):
+        assert owned(pid=dead.pid) == []

@@ -54,8 +54,8 @@ class Origin:
     async def _ready(self, backend: "_Backend", spec: SandboxSpec) -> Sandbox:
         engine = backend.engine
         if self.url not in _swept.get():
-            _swept.set(_swept.get() | {self.url})
             await engine.sweep()
+            _swept.set(_swept.get() | {self.url})
         if spec.build:
             image = await images.built(engine, spec.build, spec.build_timeout)
         else:

@@ -32,8 +32,9 @@ async def write_predictions(run: Run, path: StrPath, *, attempt: int = 1) -> Non
         for r in results
         if _has_work(r)
     ]
-    if left_out := [result.task_id for result in results if not _has_work(result)]:
-        message = f"{len(left_out)} of {len(results)} tasks have no finished work, and are left out"
+    tasks = {result.task_id for result in run.results}
+    if left_out := sorted(tasks - {row["instance_id"] for row in rows}):
+        message = f"{len(left_out)} of {len(tasks)} tasks have no finished work, and are left out"
         warnings.warn(f"{message}: {', '.join(left_out[:10])}", AgentBenchWarning, stacklevel=2)
     data = await to_thread.run_sync(_encoded, rows, file.suffix)
     await LocalStore(file.parent).put(file.name, data)

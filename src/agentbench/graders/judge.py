@@ -132,10 +132,11 @@ class ModelJudge:
         mask = submission.sandbox.mask.including([self.gateway.api_key])
 
         def shown(name: str, data: bytes, limit: int = self.max_bytes) -> str:
+            data = outcome.mask(mask(data))  # Before any cut, which could split a secret.
             if len(data) > limit:
+                data = clip(data, limit)
                 cut.append(name)
-            # Masked first: a cut could leave part of a secret, which no mask would know.
-            return clip(outcome.mask(mask(data)), limit).decode(errors="replace")
+            return data.decode(errors="replace")
 
         share = _share([len(data or b"") for data in files.values()], self.max_bytes)
         evidence = {

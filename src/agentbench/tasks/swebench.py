@@ -103,7 +103,7 @@ def _in_file(path: Path) -> Iterator[Row]:
     elif re.match(r"\s*\{\s*\n", source):  # One row, indented.
         yield 1, parse_json(source, file, TaskError).root
     else:
-        for line, piece in enumerate(source.split("\n"), 1):
+        for line, piece in enumerate(re.split(r"\r\n?|\n", source), 1):
             try:
                 yield from (
                     [(line, parse_json(piece, file, TaskError).root)] if piece.strip() else ()

@@ -72,8 +72,12 @@ class SweBench:
         for case in cases:
             by_function[case.name.partition("[")[0]].add(case.state)
 
+        # A test of pytest itself prints results for made-up files, and rows list those too.
+        words = tuple(" ".join(commands_in(self.row["eval_script"])).split())
+
         def states(ids: list[str]) -> dict[str, set[str]]:
             ids = [name for name in ids if "::" in name]
+            ids = [name for name in ids if name.startswith(words)] or ids
             return {
                 name: by_function[name.partition("[")[0].rpartition("::")[2]]
                 if state == "absent"

@@ -21,6 +21,7 @@ work=$(mktemp -d .git/kept.XXXXXX)
 } >"$work/refs"
 git for-each-ref --format='%(refname)' | { grep -vxFf "$work/refs" || :; } |
   sed 's/^/delete /' | git update-ref --no-deref --stdin
+git pack-refs --all # A packed value stays on disk behind a loose one.
 git reflog expire --expire=now --all
 git config --local --name-only --get-regexp '^(remote|branch)\..+\.' | sed 's/\.[^.]*$//' | sort -u |
   while IFS= read -r section; do git config --local --remove-section "$section"; done

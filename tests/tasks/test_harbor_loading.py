@@ -149,6 +149,11 @@ def test_a_broken_task_is_refused_with_the_cause(toml, files, message, tmp_path)
         load(tmp_path, toml, files)
 
 
+def test_an_empty_instruction_is_a_warning(tmp_path):
+    with pytest.warns(ab.AgentBenchWarning, match=r"instruction\.md: is empty"):
+        load(tmp_path, files={"instruction.md": "<!-- canary -->\n"})
+
+
 def test_an_unknown_key_is_a_warning_that_names_the_nearest(tmp_path):
     with pytest.warns(ab.AgentBenchWarning, match=r"toml:4: environment.cpu: .*'cpus'") as seen:
         load(tmp_path, PREBUILT + "cpu = 2")

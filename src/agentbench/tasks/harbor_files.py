@@ -56,6 +56,8 @@ class TaskFolder:
             start += 1
         while start < len(lines) and not lines[start].strip():
             start += 1
+        if start == len(lines) and not self.document.faults:
+            self.document.warnings.append(Fault("is empty", file=str(self.path / "instruction.md")))
         return "\n".join(lines[start:])
 
     def check_build(self, name: str) -> None:

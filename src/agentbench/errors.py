@@ -96,7 +96,10 @@ class ArtifactError(AgentBenchError):
 
 
 class SandboxError(AgentBenchError):
-    """A sandbox cannot do what was asked."""
+    """A sandbox cannot do what was asked. If a command was running, this holds its output."""
+
+    stdout = b""
+    stderr = b""
 
 
 class UnsupportedTaskError(TaskError, SandboxError):
@@ -112,10 +115,7 @@ class ImageError(SandboxError, SetupError):
 
 
 class SandboxLostError(SandboxError):
-    """The sandbox is gone, though its engine is well. It holds what a command wrote until then."""
-
-    stdout = b""
-    stderr = b""
+    """The sandbox is gone, though its engine is well."""
 
 
 class TooLargeError(SandboxError):

@@ -160,6 +160,12 @@ async def test_a_runner_hook_does_not_pass_the_tests_and_is_named(local, name, c
     assert name in result.warnings[0]
 
 
+async def test_a_line_end_in_a_folders_name_does_not_hide_a_hook(local):
+    result = await run(local, f"mkdir 'test\nx'; echo '{FORCE}' >'test\nx/conftest.py'")
+
+    assert result.passed is False
+
+
 async def test_hooks_can_be_left_to_the_agent(local):
     result = await run(local, f"echo '{FORCE}' >conftest.py", Tests(PYTEST, files=HIDDEN, hooks=()))
 

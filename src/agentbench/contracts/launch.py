@@ -142,7 +142,9 @@ class Launch:
             result = await sandbox.exec(
                 self.command, cwd=self.cwd, env=env, timeout=self.timeout, max_output=MAX_OUTPUT
             )
-        except SandboxLostError as error:
+        except EngineError:
+            raise
+        except SandboxError as error:
             outcome = _failed(Outcome(stdout=error.stdout, stderr=error.stderr), error)
         else:
             ending: Ending = "out_of_memory" if result.out_of_memory else "exited"
@@ -156,7 +158,9 @@ class Launch:
         try:
             if not (self.keep_processes or outcome.error):
                 await sandbox.kill_all()
-        except SandboxLostError as error:
+        except EngineError:
+            raise
+        except SandboxError as error:
             outcome = _failed(outcome, error)
         return attrs.evolve(outcome, refused_hosts=sandbox.refused_hosts)
 

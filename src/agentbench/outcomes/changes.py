@@ -109,7 +109,12 @@ class Changes:
 
 def matching(paths: Iterable[str], globs: Iterable[str]) -> list[str]:
     spec = patterns(globs)
-    return [path for path in paths if spec.match_file(path) or spec.match_file(path + "/")]
+
+    def matches(path: str) -> bool:
+        plain = path.replace("\n", "?")  # The patterns' wildcards stop at a line end.
+        return spec.match_file(plain) or spec.match_file(plain + "/")
+
+    return list(filter(matches, paths))
 
 
 def archive_of(lists: Mapping[str, Iterable[str]], members: Iterable[Member], mask: Mask) -> Blob:

@@ -111,7 +111,7 @@ class Sandbox:
                 timeout=limit,
                 bashrc=bashrc,
             )
-        except SandboxLostError as error:
+        except SandboxError as error:
             error.stdout, error.stderr = bytes(running.stdout), bytes(running.stderr)
             raise
 

@@ -1,0 +1,113 @@
+"""One run's trials, as the coordinator sees them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+from anyio import to_thread
+from ray.exceptions import RayError, RayTaskError
+
+from agentbench.contracts import Contract
+from agentbench.errors import AgentBenchError, InfrastructureError, RunError
+from agentbench.outcomes import Failure
+from agentbench.ray.nodes import LOST, Nodes
+from agentbench.ray.parcels import Packer, Parcel
+from agentbench.sandbox import SandboxDriver
+from agentbench.stores import Store
+from agentbench.tasks import Task
+from agentbench.trials import TrialResult
+from agentbench.trials.folders import Folder, task_key, trial_prefix
+from agentbench.trials.installs import install_key
+from agentbench.trials.records import Records
+from agentbench.trials.result import is_final
+from agentbench.trials.trial import fingerprints_of
+
+
+@attrs.frozen
+class _Sent:
+    parcel: Parcel
+    fingerprints: dict[str, str]
+    group: int | None
+
+
+class Session:
+    """`planned` has a task for each trial to come. Making a session reads and sends their files."""
+
+    def __init__(
+        self, nodes: Nodes, contract: Contract, planned: Sequence[Task], reuse_install: bool
+    ) -> None:
+        self._nodes, self._packer = nodes, Packer()
+        self._contract = self._packer.pack(contract, f"the agent {contract.name}")
+        trials = Counter(map(install_key, planned) if reuse_install else ())
+        groups = {key: group for group, key in enumerate(trials) if trials[key] > 1}
+        self._left = {group: trials[key] for key, group in groups.items()}
+        self._tasks = {
+            task.id: _Sent(
+                self._packer.pack(_hiding_its_folders(task), f"the task {task.id}"),
+                fingerprints_of(contract, task),
+                groups.get(install_key(task)),
+            )
+            for task in {task.id: task for task in planned}.values()
+        }
+
+    async def run(
+        self,
+        contract: Contract,
+        task: Task,
+        *,
+        driver: SandboxDriver,
+        store: Store,
+        run_id: str,
+        attempt: int,
+        **options: Any,
+    ) -> TrialResult:
+        sent = self._tasks[task.id]
+        folder = Folder(store, trial_prefix(run_id, task.key or task_key(task.id), attempt))
+        options.update(store=store, run_id=run_id, attempt=attempt, fingerprints=sent.fingerprints)
+        packed = await to_thread.run_sync(self._packer.pack, driver, "the driver")
+        async with self._nodes.place() as node:
+            call = node.worker.run.remote(
+                [self._contract, sent.parcel, packed], sent.group, options
+            )
+            try:
+                answer: TrialResult | AgentBenchError = await call
+            except RayTaskError as error:
+                raise RunError(f"the node {node.address} cannot run {task.id}: {error}") from error
+            except LOST as error:
+                self._nodes.forget(node)
+                blank = TrialResult(
+                    task_id=task.id,
+                    attempt=attempt,
+                    run_id=run_id,
+                    agent=contract.name,
+                    model=contract.model,
+                )
+                return await _as_left(folder, blank, f"the node {node.address} was lost: {error}")
+            except RayError as error:
+                raise InfrastructureError(f"Ray failed on {node.address}: {error}") from error
+        if isinstance(answer, AgentBenchError):
+            raise answer
+        return answer
+
+    async def done(self, task: Task) -> None:
+        if (group := self._tasks[task.id].group) is not None:
+            self._left[group] -= 1
+            if not self._left[group]:
+                await self._nodes.drop(group)
+
+
+def _hiding_its_folders(task: Task) -> Task:
+    """A node may have the same folders, which the task will no longer name."""
+    spec = attrs.evolve(task.sandbox, hidden=task.sandbox_spec().hidden)
+    return attrs.evolve(task, sandbox=spec)
+
+
+async def _as_left(folder: Folder, blank: TrialResult, message: str) -> TrialResult:
+    """A trial as a lost node left it in the store, with what it had spent."""
+    earlier = await Records(folder).earlier()
+    if earlier.result and is_final(earlier.result):
+        return earlier.result
+    failure = Failure("node", "infrastructure", message)
+    result = earlier.ended or blank
+    return attrs.evolve(result, error=failure, tries=tuple(earlier.tries), folder=folder)

@@ -1,0 +1,70 @@
+"""The actor that runs a node's trials."""
+
+import asyncio
+from collections import defaultdict
+from typing import Any
+
+from agentbench._async import abandon
+from agentbench.errors import AgentBenchError, RunError
+from agentbench.ray.parcels import Parcel
+from agentbench.runs.record import RECORD
+from agentbench.stores import Store
+from agentbench.trials import TrialResult
+from agentbench.trials.folders import Folder, run_prefix
+from agentbench.trials.installs import Installs
+from agentbench.trials.trial import run_sharing
+
+
+class Worker:
+    """Trials of one `group` start from one install. `recorded` says that the run has a record."""
+
+    def __init__(self, recorded: bool) -> None:
+        self._unproven = recorded
+        self._installs: defaultdict[int, Installs] = defaultdict(Installs)
+        self._running: set[asyncio.Task[TrialResult]] = set()
+        self._closed = False
+
+    async def ready(self) -> None:
+        """Returns once the actor has started."""
+
+    async def run(
+        self, parcels: list[Parcel], group: int | None, options: dict[str, Any]
+    ) -> TrialResult | AgentBenchError:
+        """An error is returned, as Ray would raise it under a class of its own."""
+        if self._closed:
+            return RunError("the run has ended")
+        self._running.add(trial := asyncio.create_task(self._run(parcels, group, options)))
+        try:
+            return await trial
+        except AgentBenchError as error:
+            return error
+        finally:
+            self._running.discard(trial)
+
+    async def drop(self, group: int) -> None:
+        if installs := self._installs.pop(group, None):
+            await installs.aclose()
+
+    async def close(self) -> None:
+        """Cancel the trials, and wait until nothing is left of them."""
+        self._closed = True
+        await asyncio.gather(*map(abandon, self._running))
+        await asyncio.gather(*map(self.drop, self._installs))
+
+    async def _run(
+        self, parcels: list[Parcel], group: int | None, options: dict[str, Any]
+    ) -> TrialResult:
+        if self._unproven:
+            await _prove_shared(options["store"], options["run_id"])
+            self._unproven = False
+        contract, task, driver = [await parcel.open() for parcel in parcels]
+        installs = None if group is None else self._installs[group]
+        return await run_sharing(installs, contract, task, driver=driver, **options)
+
+
+async def _prove_shared(store: Store, run_id: str) -> None:
+    if not await Folder(store, run_prefix(run_id)).list(RECORD):
+        raise RunError(
+            f"{store} is not shared: a node does not find the run {run_id} there."
+            " Mount it at the same path on every node, or use an S3Store"
+        )

@@ -1,9 +1,10 @@
+import importlib.util
 import json
 
 import pytest
 
 import agentbench as ab
-from support import benchmarks
+from support import benchmarks, unavailable
 from support.agents import write
 from support.harbor import PREBUILT, task_folder
 
@@ -13,6 +14,8 @@ def ids_of(*arguments, **options):
 
 
 def row(name, **columns):
+    if not importlib.util.find_spec("swebench"):
+        unavailable("needs the swebench extra")
     return benchmarks.swebench_row(instance_id=name, image="unused", **columns)
 
 

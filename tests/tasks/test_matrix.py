@@ -1,7 +1,9 @@
+import importlib.util
+
 import pytest
 
 import agentbench as ab
-from support import benchmarks, harbor
+from support import benchmarks, harbor, unavailable
 from support.agents import DIALECTS, package
 
 
@@ -23,6 +25,8 @@ def agent_bench(folder):
 
 
 def swebench(folder):
+    if not importlib.util.find_spec("swebench"):
+        unavailable("needs the swebench extra")
     return *ab.load_tasks([benchmarks.swebench_row()]), benchmarks.SWEBENCH_FIX
 
 

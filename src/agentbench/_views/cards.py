@@ -44,7 +44,7 @@ def table(rows: Iterable[Sequence[str]]) -> Html:
     """The first cell of each row is its heading."""
     return _tag(
         "table",
-        "margin:4px 0;border:0;border-collapse:collapse;table-layout:auto;color:inherit",
+        "margin:4px 0;border-collapse:collapse;table-layout:auto;color:inherit;font:inherit",
         *(
             _tag(
                 "tr",

@@ -64,12 +64,12 @@ def ranked(runs: Sequence[Run]) -> list[Entry]:
     ]
 
 
-def notes(entries: Sequence[Entry]) -> Iterator[str]:
+def notes(entries: Sequence[Entry]) -> Iterator[tuple[Entry, str]]:
     """What makes the leaderboard's figures less than comparable."""
     tasks = {result.task_id for entry in entries for result in entry.run.results}
     for entry in entries:
         if remarks := list(_remarks(entry, len(tasks))):
-            yield f"{entry.key}, {entry.label}: {'; '.join(remarks)}."
+            yield entry, "; ".join(remarks)
 
 
 def _remarks(entry: Entry, tasks: int) -> Iterator[str]:

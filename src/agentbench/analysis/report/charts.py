@@ -10,12 +10,12 @@ from agentbench._views import words
 from agentbench.analysis.report.board import Entry
 
 _LOG_FROM = 50  # The ratio of the dearest to the cheapest at which the axis turns logarithmic.
-_NEAR = 5
+_NEAR_X, _NEAR_Y = 5, 8
 
 
 @attrs.frozen(kw_only=True)
 class Point:
-    """`crowd` counts the earlier points close by, whose letters this one's must clear."""
+    """`crowd` counts the earlier points close by, which this one's letter must clear."""
 
     entry: Entry
     value: str
@@ -40,30 +40,39 @@ def charts(entries: Sequence[Entry]) -> list[Chart]:
         _chart(entries, "cost_usd", "Measured cost", "As the model gateway measured it."),
         _chart(entries, "claimed_cost_usd", "Claimed cost", "As the agents report it, unchecked."),
     ]
-    time = _chart(entries, "agent_seconds", "Agent's time", "No cost was measured or claimed.")
+    time = _chart(entries, "agent_seconds", "Agent's time", "No cost is known for these runs.")
     return list(filter(None, costs if any(costs) else [time]))
 
 
 def _chart(entries: Sequence[Entry], field: str, quantity: str, caption: str) -> Chart | None:
-    shown = [e for e in entries if getattr(e.summary, field) and e.summary.pass_rate is not None]
+    shown = [
+        entry
+        for entry in entries
+        if entry.summary.graded and (own := getattr(entry.summary, field)) and own.mean < math.inf
+    ]
     if not (values := [getattr(entry.summary, field).mean for entry in shown]):
         return None
-    form, unit = (words.usd, "${:,f}") if "usd" in field else (words.duration, "{:,f} s")
+    form, unit = (words.usd, _dollars) if "usd" in field else (words.duration, "{:,f} s".format)
     logarithmic = 0 < min(values) < max(values) / _LOG_FROM
     ticks, place = (_logarithmic if logarithmic else _linear)(values)
     points: list[Point] = []
     for entry, value in zip(shown, values, strict=True):
         x, y = place(value), 100 - 100 * (entry.summary.pass_rate or 0)
-        crowd = sum(abs(x - other.x) < _NEAR and abs(y - other.y) < _NEAR for other in points)
+        crowd = sum(abs(x - near.x) < _NEAR_X and abs(y - near.y) < _NEAR_Y for near in points)
         points.append(Point(entry=entry, value=form(value), x=x, y=y, crowd=crowd))
     return Chart(
         quantity=quantity,
         caption=caption,
         logarithmic=logarithmic,
-        ticks={unit.format(tick) if tick else "0": place(float(tick)) for tick in ticks},
+        ticks={unit(tick) if tick else "0": place(float(tick)) for tick in ticks},
         points=points,
         absent=[entry for entry in entries if entry not in shown],
     )
+
+
+def _dollars(tick: Decimal) -> str:
+    text = f"${tick:,f}"
+    return text + "0" * (text[-2] == ".")
 
 
 Axis = tuple[list[Decimal], Callable[[float], float]]

@@ -65,8 +65,8 @@ class Session:
         sent = self._tasks[task.id]
         folder = Folder(store, trial_prefix(run_id, task.key or task_key(task.id), attempt))
         options.update(store=store, run_id=run_id, attempt=attempt, fingerprints=sent.fingerprints)
-        packed = await to_thread.run_sync(self._packer.pack, driver, "the driver")
         async with self._nodes.place() as node:
+            packed = await to_thread.run_sync(self._packer.pack, driver, "the driver")
             call = node.worker.run.remote(
                 [self._contract, sent.parcel, packed], sent.group, options
             )

@@ -51,13 +51,17 @@ async def measure(browser, folder, shape, size):
     wrote, cpu = time.perf_counter() - start, time.process_time() - cpu
     async with visiting(browser, report) as page:
         loaded = await page.evaluate(f"{DRAWN}.then(() => performance.now() / 1000)")
+        session = await page.context.new_cdp_session(page)
+        await session.send("Performance.enable")
+        metrics = (await session.send("Performance.getMetrics"))["metrics"]
+        page_cpu = next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
         search = "search.value = 'task-49'; search.dispatchEvent(new Event('input'))"
         filtered = await timed(page, search)
         opened = await timed(page, "document.querySelector('#trial-4999').click()")
     print(
         f"runs, tasks, attempts {shape}, logs of {size} B: {report.stat().st_size / 1e6:.1f} MB,"
-        f" write {wrote:.1f} s ({cpu:.1f} s CPU), load {loaded:.2f} s, filter {filtered:.2f} s,"
-        f" first trial {opened:.2f} s"
+        f" write {wrote:.1f} s ({cpu:.1f} s CPU), load {loaded:.2f} s ({page_cpu:.2f} s CPU),"
+        f" filter {filtered:.2f} s, first trial {opened:.2f} s"
     )
 
 

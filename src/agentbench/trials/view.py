@@ -27,12 +27,12 @@ def trial_facts(result: "TrialResult") -> words.Facts:
     )
     return words.known(
         {
-            "Score": grade and f"{grade.score:.3g}",
-            "Reason": grade and grade.reason,
-            "Error": error and f"{error.kind} (blame: {error.blame}): {error.message}",
+            "Score": f"{grade.score:.3g}" if grade else None,
+            "Reason": grade.reason if grade else None,
+            "Error": f"{error.kind} (blame: {error.blame}): {error.message}" if error else None,
             "Ending": result.ending.replace("_", " ") + f", code {code}" * (code is not None),
             "Metrics": json.dumps(grade.metrics, default=str) if grade and grade.metrics else None,
-            "Measured usage": result.usage and _measured(result.usage),
+            "Measured usage": _measured(result.usage) if result.usage else None,
             "Claimed usage": _claimed(journal),
             "Claimed tool uses": words.tally(journal.tool_uses),
             "Abandoned tries": "; ".join(earlier),

@@ -26,7 +26,14 @@ def check(session):
     session.run("mypy")
     session.run("lint-imports")
     session.run(
-        "mkdocs", "build", "--quiet", "--strict", "--site-dir", session.create_tmp() + "/site"
+        "mkdocs",
+        "build",
+        "-f",
+        ".mkdocs.yml",
+        "--quiet",
+        "--strict",
+        "--site-dir",
+        session.create_tmp() + "/site",
     )
     session.run("python", "tests/support/wheels.py")
     if not EVERYTHING:

@@ -1,0 +1,37 @@
+site_name: agentbench
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions: [pymdownx.superfences, {toc: {permalink: true}}]
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            filters: ["!^_"]
+            inherited_members: false
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+nav:
+  - index.md
+  - Agents:
+      - contracts.md
+      - dialects/valkyrie.md
+      - dialects/agent-bench.md
+      - dialects/ridges.md
+      - dialects/benchspan.md
+      - journals.md
+      - screening.md
+  - Tasks: [tasks.md, harbor.md, agent-bench-tasks.md, swebench.md]
+  - Running: [trials.md, sandboxes.md, network.md, gateway.md, runs.md, aws.md, ray.md, embedding.md]
+  - Results: [statistics.md, reports.md]
+  - Reference: [isolation.md, limits.md, performance.md, architecture.md, api.md]

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from support.simulation import SHAPES, paired_coverage, rate_coverage
 
 from agentbench._statistics import paired, pass_all_k, pass_at_k, percentile, rate_interval
+from support.simulation import SHAPES, paired_coverage, rate_coverage
 
 
 @pytest.mark.parametrize(("passes", "tasks"), [(0, 1), (0, 10), (3, 10), (10, 10), (120, 164)])

@@ -9,9 +9,8 @@ import resource
 import tempfile
 import time
 
-from support.aws import Minio
-
 from agentbench.stores import read
+from support.aws import Minio
 
 KEYS = [f"run/{number}/result.json" for number in range(1000)]
 MIB = 1 << 20

@@ -4,11 +4,11 @@ import socket
 
 import pytest
 from aiohttp import web
-from support.gateway import HELLO, PRICES, REAL_KEY, in_front_of, raw_provider, rigged
 
 from agentbench.errors import InputError, ProviderError
 from agentbench.gateway import Gateway, Usage
 from agentbench.testing.model_server import Reply, ScriptedModel
+from support.gateway import HELLO, PRICES, REAL_KEY, in_front_of, raw_provider, rigged
 
 NO_CREDIT = "Your credit balance is too low to access the Anthropic API."
 AFFORD = "This request requires more credits, or fewer max_tokens. You can only afford {}."

@@ -5,10 +5,10 @@ import json
 import anthropic
 import openai
 import pytest
-from support.gateway import HELLO, PRICES, REAL_KEY, in_front_of, rigged
 
 from agentbench.gateway import Usage
 from agentbench.testing.model_server import Reply, ScriptedModel
+from support.gateway import HELLO, PRICES, REAL_KEY, in_front_of, rigged
 
 REPLY = Reply(
     "Let me look.",

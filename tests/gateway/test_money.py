@@ -7,10 +7,10 @@ import aiohttp
 import anyio
 import pytest
 from aiohttp import web
-from support import unavailable
-from support.gateway import HELLO, PRICES, in_front_of, raw_provider, rigged, until
 
 from agentbench.testing.model_server import Reply
+from support import unavailable
+from support.gateway import HELLO, PRICES, in_front_of, raw_provider, rigged, until
 
 LONG = "word " * 40
 PATHS = ["/v1/chat/completions", "/v1/responses", "/v1/messages"]

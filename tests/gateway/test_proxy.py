@@ -12,12 +12,12 @@ import attrs
 import cattrs
 import pytest
 from aiohttp import web
-from support.gateway import PRICES, REAL_KEY, in_front_of, raw_provider, rigged
 
 from agentbench.errors import InputError
 from agentbench.gateway import Call, Gateway, ProxyRules, Refusal
 from agentbench.secrets.mask import Mask
 from agentbench.testing.model_server import Reply, ScriptedModel
+from support.gateway import PRICES, REAL_KEY, in_front_of, raw_provider, rigged
 
 RIDGES = ProxyRules(
     routes={

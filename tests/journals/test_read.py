@@ -1,12 +1,12 @@
 import json
 
 import pytest
-from support import unavailable
 
 from agentbench.drivers import LocalDriver
 from agentbench.errors import AgentBenchWarning, SandboxError
 from agentbench.journals import Journal, JournalParser
 from agentbench.sandbox import SandboxSpec
+from support import unavailable
 
 read = JournalParser().read
 SECRET = "sk-hidden/value&1"

@@ -3,12 +3,12 @@ import socket
 import subprocess
 
 import pytest
-from support import unavailable
-from support.network import HOSTS, Server, hello, own_network
 
 from agentbench.drivers.docker import DockerDriver
 from agentbench.drivers.local import LocalDriver
 from agentbench.sandbox import SandboxSpec
+from support import unavailable
+from support.network import HOSTS, Server, hello, own_network
 
 
 @pytest.fixture(autouse=True)

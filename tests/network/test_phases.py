@@ -13,12 +13,12 @@ from pathlib import Path
 import anyio
 import attrs
 import pytest
-from support.network import PUBLIC, echo, fetch, local_relays, sidecars, until
 
 import agentbench
 from agentbench.drivers.local import LocalDriver
 from agentbench.errors import EngineError, ImageError, SandboxError
 from agentbench.sandbox import SandboxSpec
+from support.network import PUBLIC, echo, fetch, local_relays, sidecars, until
 
 # Holds a connection, and writes to the file named after its host whether it still echoes.
 HOLD = """

@@ -4,11 +4,11 @@ import socket
 import ssl
 
 import pytest
-from support import unavailable
-from support.network import PUBLIC, fetch, python, until
 
 from agentbench.drivers.local import LocalDriver
 from agentbench.sandbox import SandboxSpec
+from support import unavailable
+from support.network import PUBLIC, fetch, python, until
 
 
 @pytest.fixture

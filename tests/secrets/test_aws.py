@@ -3,11 +3,11 @@ import pickle
 
 import pytest
 from aiohttp import web
-from support.aws import Moto, serving
 
 from agentbench._aws import invoke_lambda
 from agentbench.errors import ContractError, InfrastructureError, SecretError
 from agentbench.secrets import AwsSecrets, resolve
+from support.aws import Moto, serving
 
 
 @pytest.fixture(scope="module")

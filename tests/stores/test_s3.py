@@ -9,11 +9,11 @@ import anyio
 import attrs
 import pytest
 from aiohttp import web
-from support.aws import Minio, forward, serving
 
 from agentbench import _aws
 from agentbench.errors import InputError, StoreError
 from agentbench.stores import LocalStore, S3Store, as_store, read
+from support.aws import Minio, forward, serving
 
 LARGE = random.Random(0).randbytes(9 << 20)
 any_size = pytest.mark.parametrize("data", [b"small", LARGE], ids=["small", "large"])

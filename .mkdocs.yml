@@ -1,8 +1,6 @@
 site_name: agentbench
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
 markdown_extensions: [pymdownx.superfences, {toc: {permalink: true}}]
 validation:
   omitted_files: warn

@@ -43,7 +43,14 @@ def check(session):
         command = [f"{session.bin}/pytest", "-q", "-m", "slow", "-p", "no:cacheprovider"]
         slow = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         stack.callback(slow.terminate)
-        session.run("pytest", "--numprocesses=3", "--cov", "--cov-fail-under=90", *session.posargs)
+        session.run(
+            "pytest",
+            "--numprocesses=3",
+            "--cov",
+            "--cov-fail-under=90",
+            "--durations=25",
+            *session.posargs,
+        )
         report = slow.communicate()[0]
         if slow.returncode:
             session.error(report)

@@ -9,7 +9,7 @@ import nox
 PROJECT = nox.project.load_toml("pyproject.toml")
 EVERYTHING = bool(os.environ.get("AGENTBENCH_TEST_EVERYTHING"))
 nox.options.envdir = os.environ.get("AGENTBENCH_NOX_FOLDER", ".nox")
-nox.options.default_venv_backend = "venv"
+nox.options.default_venv_backend = "uv|venv"
 
 
 def install(session, *groups, extras="pandas,prices,ray,swebench"):

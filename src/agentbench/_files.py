@@ -78,6 +78,21 @@ class Files:
                     digest.update(chunk)
         return digest.hexdigest()
 
+    def holds(self, path: StrPath) -> bool:
+        """Whether a folder of this machine is among these files."""
+        place = Path(os.path.realpath(path))
+        if not (self.folder and place.is_relative_to(self.folder)):
+            return False
+        return not patterns(self.exclude).match_file(f"{place.relative_to(self.folder)}/")
+
+    def without(self, path: StrPath) -> "Files":
+        """Less a folder of this machine, if that lies inside."""
+        if not (self.folder and self.holds(path)):
+            return self
+        inner = os.path.relpath(os.path.realpath(path), self.folder)
+        pattern = [] if inner == "." else [literal_pattern(inner)]
+        return attrs.evolve(self, exclude=(*self.exclude, *pattern))
+
     def links_out(self) -> list[str]:
         """The links that lead out of the folder. This blocks."""
         return [
@@ -116,17 +131,18 @@ def literal_pattern(path: str) -> str:
     return "/" + "".join(f"\\{char}" if char in "\\*?[] " else char for char in path)
 
 
-def write_tar(blob: Blob, mode: Any = "w", **options: Any) -> tarfile.TarFile:
-    # Of the formats that allow long names, GNU's alone keeps bytes that are not UTF-8 as they are.
-    return tarfile.open(
-        fileobj=cast("IO[bytes]", blob), mode=mode, format=tarfile.GNU_FORMAT, **options
-    )
+def write_tar(
+    blob: Blob, mode: Any = "w", *, fine_dates: bool = False, **options: Any
+) -> tarfile.TarFile:
+    """PAX headers hold fractions of a second, and take twice as long to write."""
+    form = tarfile.PAX_FORMAT if fine_dates else tarfile.GNU_FORMAT
+    return tarfile.open(fileobj=cast("IO[bytes]", blob), mode=mode, format=form, **options)
 
 
-def pack(entries: Iterable[Entry], root: str, owner: tuple[int, int], mtime: int) -> Blob:
+def pack(entries: Iterable[Entry], root: str, owner: tuple[int, int], mtime: float) -> Blob:
     """A tar that puts `entries` under `root` when unpacked at `/`. This blocks."""
     blob = Blob()
-    with write_tar(blob) as tar:
+    with write_tar(blob, fine_dates=isinstance(mtime, float)) as tar:
         # Unlisted parents would belong to root; listing those of `/` would change system folders.
         for entry in entries if root == "/" else _with_parents(entries):
             info = tarfile.TarInfo(posixpath.join(root, entry.path).lstrip("/"))

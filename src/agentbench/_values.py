@@ -32,7 +32,11 @@ def variable_name(name: str) -> str:
 
 
 def variables(env: Mapping[str, object]) -> dict[str, str]:
+    if not isinstance(env, Mapping):
+        raise ValueError(f"expected a mapping of name to value, got {type(env).__name__}")
     for name, value in env.items():
+        if value is None:
+            raise ValueError(f"the variable {name} is None")
         if "\0" in str(value):
             raise ValueError(f"the variable {name} holds a NUL character")
     return {variable_name(name): str(value) for name, value in env.items()}

@@ -83,3 +83,10 @@ def test_the_smaller_time_limit_holds(own, tasks, limit):
     launch = shell("x").configure(timeout=own).launch(ab.Task("t", "", timeout=tasks), workdir="/w")
 
     assert launch.timeout == limit
+
+
+def test_a_script_that_would_replace_a_file_of_the_task_is_refused(tmp_path):
+    agent = load(tmp_path, "python3 main.py", **{"main.py": "the agent"})
+
+    with pytest.raises(ab.ContractError, match="rename the script"):
+        agent.launch(ab.Task("t", "", workspace={"main.py": "the task"}), workdir="/w")

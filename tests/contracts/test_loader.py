@@ -183,6 +183,8 @@ def test_configure_gives_a_new_contract_in_which_the_caller_wins(tmp_path):
     [
         {"params": {"undeclared": 1}},
         {"timeout": -1},
+        {"env": ["A=1"]},
+        {"install": ["one", "two"]},
         {"network": "sometimes"},
         {"env": {"a-b": ""}},
         {"secret_names": ["a b"]},

@@ -43,6 +43,7 @@ async def run(driver, command, grader=None, **options):
         (AllOf(Answer("42"), FileExists("a b")), True),
         (AllOf(Answer("42"), FileExists("missing")), False),
         (Function(lambda it: it.metadata["answer"] in it.outcome.stdout), True),
+        (Function(lambda it: it.sandbox.read_file("missing")), False),
         (Function(lambda it: 0.5), False),
         (Function(lambda it: ab.Grade(0.5, True)), True),
     ],
@@ -63,7 +64,11 @@ async def test_each_grader_tells_right_from_wrong(local, grader, passed):
         lambda: Command("x", timeout=0),
         lambda: FileContent("a", "(", match="regex"),
         lambda: FileContent("a", "", match="fuzzy"),
+        lambda: FileContent("a", 42),
         lambda: AllOf(),
+        lambda: AllOf(Answer),
+        lambda: ab.Task("t", "", solution="tasks/typo/solve.sh"),
+        lambda: ab.SandboxSpec(env={"A": None}),
         lambda: ab.Task("", ""),
         lambda: ab.Task("t", "", print),
         lambda: ab.Task("t", "", grading="later"),
@@ -220,6 +225,7 @@ async def test_only_the_required_tests_count(local):
         Function(lambda it: 1 / 0),
         Function(lambda it: float("nan")),
         Function(lambda it: None),
+        Function(lambda it: ab.Grade(1, True, metrics=None)),
     ],
 )
 async def test_a_grader_that_never_gives_a_verdict_leaves_the_trial_ungraded(local, grader):

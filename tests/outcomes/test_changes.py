@@ -209,3 +209,34 @@ def test_any_tree_becomes_any_other_through_the_changes_and_through_the_patch(be
             )
             assert done.returncode == 0, done.stderr
         assert contents(old) == contents(new)
+
+
+BUILD = "if [ ! -e out ] || [ src -nt out ]; then cp src out; fi"  # What make does.
+
+
+@pytest.mark.parametrize(
+    ("setup", "command", "hidden"),
+    [
+        (BUILD, "echo good >src", None),
+        (BUILD, "true", {"src": "good"}),
+        (None, f"{BUILD}; sleep 1.1; echo good >src", None),
+    ],
+    ids=["an edit after the setup's build", "a hidden file", "an edit after the agent's build"],
+)
+async def test_a_build_that_goes_by_dates_sees_the_newest_source(driver, setup, command, hidden):
+    grader = ab.graders.Command(f"bash -c '{BUILD}'; grep good out", files=hidden)
+    task = ab.Task("t", "", grader, workspace={"src": "bad"}, setup=setup)
+
+    assert (await ab.run_trial(shell(command), task, driver=driver, store=None)).passed
+
+
+async def test_a_secret_is_masked_in_a_clean_room_and_does_not_spoil_an_answer(local):
+    agent = shell("printf '%190s%s' '' $KEY >f; echo $KEY").configure(secret_names=["KEY"])
+    grader = ab.graders.AllOf(ab.graders.Answer("0123456789abc"), ab.graders.FileContent("f", "x"))
+
+    result = await ab.run_trial(
+        agent, ab.Task("t", "", grader), driver=local, store=None, secrets={"KEY": "0123456789abc"}
+    )
+
+    assert result.grade.reason.startswith("the answer is right; f holds")
+    assert "0123" not in result.grade.reason

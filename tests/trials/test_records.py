@@ -151,8 +151,11 @@ async def test_any_task_id_gets_a_folder_of_its_own_inside_the_run(local, tmp_pa
     assert {folder.name for folder in folders} & set(ids) == {"Plain_1.x", "HumanEval-0"}
 
 
-@pytest.mark.parametrize("options", [{"run_id": "../x"}, {"run_id": ""}, {"attempt": 0}])
-async def test_a_wrong_run_id_or_attempt_raises(tmp_path, options):
+@pytest.mark.parametrize(
+    "options",
+    [{"run_id": "../x"}, {"attempt": 0}, {"driver": ab.LocalDriver}, {"secrets": ["KEY"]}],
+)
+async def test_a_wrong_option_raises(tmp_path, options):
     with pytest.raises(ab.RunError):
         await ab.run_trial(AGENT, TASK, store=tmp_path, **options)
 
@@ -187,3 +190,35 @@ async def test_an_agent_cannot_turn_its_failure_into_ungraded(driver, command):
     result = await ab.run_trial(shell(command), TASK, driver=driver, store=None)
 
     assert result.passed is False
+
+
+async def test_a_store_inside_the_agents_folder_stays_out_and_hidden_tests_are_warned_of(
+    local, tmp_path
+):
+    (tmp_path / "hidden").mkdir()
+    agent = shell("ls /bundle/agent /repo", bundle=tmp_path)
+    task = ab.Task(
+        "t", "", ab.graders.Command("true", files=tmp_path / "hidden"), workspace=tmp_path
+    )
+    options = {"driver": local, "store": tmp_path / "runs", "run_id": "r", "progress": False}
+
+    await ab.evaluate(agent, [task], **options)
+    result = (await ab.evaluate(agent, [task], attempts=2, **options)).results[1]
+
+    assert (result.stdout.count("hidden"), result.stdout.count("runs")) == (2, 0)
+    assert "tests or solution" in result.warnings[0]
+
+
+async def test_a_task_may_not_have_the_gateways_key_and_a_key_is_not_taken_for_a_name():
+    key = "sk-0123456789abcdefghij"
+    gateway = ab.Gateway(base_url="http://127.0.0.1:9/v1", api_key=key)
+    agent, task = (
+        AGENT.configure(secret_names={"A": key}),
+        ab.Task("t", "", secret_env={"X": "${K}"}),
+    )
+
+    with pytest.raises(ab.ContractError) as caught:
+        await ab.run_trial(agent, task, store=None, secrets={"K": key}, gateway=gateway)
+
+    assert [fault.key for fault in caught.value.faults] == ["A", "K"]
+    assert key not in str(caught.value)

@@ -16,6 +16,7 @@ from agentbench.contracts.launch import Launch
 from agentbench.contracts.shell import INTERPRETERS, Script, operand_of, program_of
 from agentbench.errors import ContractError
 from agentbench.sandbox import scripts
+from agentbench.tasks import Task
 
 DEFAULT_TIMEOUT = 600.0
 _INSTRUCTION, _JOURNAL, _REFERENCE = "INSTRUCTION.md", "journal.yaml", "trajectory-ref.txt"
@@ -48,6 +49,7 @@ class AgentBenchContract(Contract):
         )
 
     def _shape(self, launch: Launch, assignment: Assignment) -> Launch:
+        self._refuse_collisions(assignment.task)
         placed = [
             Entry(_INSTRUCTION, assignment.task.instruction.encode(), 0o644),
             *self._scripts(),
@@ -66,6 +68,15 @@ class AgentBenchContract(Contract):
             journals=(f"{launch.cwd}/{_JOURNAL}",),
             warnings=tuple(map(_not_granted, self.foreign)),
         )
+
+    def _refuse_collisions(self, task: Task) -> None:
+        own = {entry.path: entry.read() for entry in self.scripts.entries}
+        for entry in task.workspace.walk() if own else ():
+            if entry.path in own and entry.read() != own[entry.path]:
+                raise ContractError(
+                    f"the agent's script {entry.path} would replace a file of the task {task.id}:"
+                    " rename the script"
+                )
 
     def _scripts(self) -> Iterator[Entry]:
         """A script that is in the bundle too is linked, so that it finds the files beside it."""

@@ -12,11 +12,14 @@ import attrs
 from attrs.converters import optional
 
 from agentbench._converters import blaming, raising
+from agentbench._documents import mapping, text
 from agentbench._files import Entry, Files, FilesLike, as_files
+from agentbench._fingerprint import folders_in
 from agentbench._values import Duration, seconds, strings, variable_name, variables
 from agentbench.contracts.launch import Launch
 from agentbench.contracts.parameters import Parameter
 from agentbench.errors import ContractError, Fault, SetupError
+from agentbench.gateway import Gateway, ProxyRules
 from agentbench.sandbox import Sandbox, SandboxSpec
 from agentbench.sandbox.network import Network, NetworkLike, as_network, first_restricted, intersect
 from agentbench.sandbox.sandbox import chore, put
@@ -60,6 +63,7 @@ class Contract:
     """
 
     dialect: ClassVar[str]
+    _proxy: ClassVar[ProxyRules] = ProxyRules()
 
     name: str
     parameters: Mapping[str, Parameter] = attrs.Factory(dict)
@@ -69,7 +73,7 @@ class Contract:
     optional_secrets: tuple[str, ...] = ()
     timeout: float | None = attrs.field(default=None, converter=optional(seconds))
     network: Network = attrs.field(default="open", converter=as_network)
-    install_command: str = ""
+    install_command: str = attrs.field(default="", converter=text)
     install_network: Network = attrs.field(default="open", converter=as_network)
     bundle: Files = attrs.Factory(Files)
     ingest_lambda: str | None = None
@@ -109,7 +113,10 @@ class Contract:
         `secret_names` maps each variable to its secret's name, or lists variables that are named
         as their secrets are. `bundle` is a folder or a mapping to use as the agent's own files.
         """
-        env = env or {}
+        with blaming(ContractError, "env"):
+            env = variables(env or {})
+        with blaming(ContractError, "params"):
+            params = mapping(dict(params) if isinstance(params, Mapping) else params or {})
         with blaming(ContractError, "secret_names"):
             if not isinstance(secret_names, Mapping):
                 secret_names = {name: name for name in strings(secret_names or ())}
@@ -124,7 +131,7 @@ class Contract:
         }
         configured = attrs.evolve(
             self,
-            params={**self.params, **self._checked(params or {}, model)},
+            params={**self.params, **self._checked(params, model)},
             env={name: value for name, value in {**self.env, **env}.items() if name not in named},
             secret_names=kept | named,
             optional_secrets=tuple(name for name in self.optional_secrets if name not in named),
@@ -164,12 +171,16 @@ class Contract:
             phases.append(task.grading_network or "open")
         return attrs.evolve(task.sandbox_spec(), network=first_restricted(*phases))
 
-    async def install(self, sandbox: Sandbox, *, secrets: Secrets = None) -> bytes:
+    async def install(
+        self, sandbox: Sandbox, *, secrets: Secrets = None, gateway: Gateway | None = None
+    ) -> bytes:
         """Copy the bundle in, run the install command as root, and give its output.
 
-        A command that fails is tried three times. Raises `SetupError` if it never succeeds.
+        A command that fails is tried three times. Raises `SetupError` if it never succeeds. Pass
+        the `gateway` that the agent will run with, to keep the keys that it stands in for out.
         """
-        values = (await resolve(self.secret_names, secrets, optional=self.optional_secrets)).values
+        names = self._proxy.not_supplied(self.secret_names) if gateway else self.secret_names
+        values = (await resolve(names, secrets, optional=self.optional_secrets)).values
         sandbox.mask = sandbox.mask.including(values.values())
         if self.bundle or self.install_command:
             folder, name = posixpath.split(self.bundle_path)
@@ -179,7 +190,10 @@ class Contract:
             return b""
         network = sandbox.network
         await sandbox.set_network(self.install_network)
-        log = await self._run_install(sandbox, {**self.env, **values})
+        env, key = {**self.env, **values}, gateway and gateway.api_key
+        log = await self._run_install(
+            sandbox, {name: env[name] for name in env if env[name] != key}
+        )
         await sandbox.set_network(network)
         if sandbox.owner[0] != 0:
             script = 'chown -Rh -- "$1" "$2" "$HOME"'
@@ -219,13 +233,15 @@ class Contract:
                 network=intersect(self.network, task.sandbox.network),
                 carry=tuple(path.removeprefix(f"{workdir}/") for path in task.carry),
                 protect=task.protected,
+                proxy=self._proxy,
                 keep_processes=task.grading == "in_place",
             ),
             Assignment(task, run_id, attempt),
         )
-        return attrs.evolve(
-            launch, env={**launch.env, **self.env}, warnings=(*self.warnings, *launch.warnings)
-        )
+        warnings = (*self.warnings, *launch.warnings)
+        if any(map(self.bundle.holds, folders_in((task.grader, task.solution)))):
+            warnings += ("the agent's folder holds this task's tests or solution, so it saw them",)
+        return attrs.evolve(launch, env={**launch.env, **self.env}, warnings=warnings)
 
     def _shape(self, launch: Launch, assignment: "Assignment") -> Launch:
         """Add to `launch` what is this dialect's own."""

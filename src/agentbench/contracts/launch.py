@@ -93,8 +93,7 @@ class Launch:
         What goes wrong once the agent has started is in the outcome, unless the engine is unwell.
         `on_spend` is called whenever the gateway's count changes.
         """
-        supplied = self.proxy.variables if gateway else ()
-        names = {name: value for name, value in self.secret_names.items() if name not in supplied}
+        names = self.proxy.not_supplied(self.secret_names) if gateway else self.secret_names
         values = (await resolve(names, secrets, optional=self.optional_secrets)).values
         sandbox.mask = sandbox.mask.including(
             [*values.values(), gateway.api_key if gateway else ""]
@@ -105,7 +104,7 @@ class Launch:
         ]
         baseline = await Baseline.take(sandbox, carry)
         await self._place(sandbox)
-        env, session = {**self.env, **values}, None
+        env, session = {**sandbox.env, **self.env, **values}, None
         async with AsyncExitStack() as stack:
             if gateway:
                 session = await stack.enter_async_context(

@@ -37,7 +37,8 @@ class ContractLoader:
 
         Raises one `ContractError` with every fault. An unknown key is an `AgentBenchWarning`.
         """
-        place = Path(path).expanduser()
+        with blaming(ContractError, "path", RuntimeError):
+            place = Path(path).expanduser()
         with blaming(ContractError, "dialect"):
             dialect = dialect and one_of(*_LOADERS)(dialect)
         with blaming(ContractError, str(place), OSError):

@@ -58,6 +58,7 @@ _REPO, _HOME, _INSTALLED = "/repo", f"{PRIVATE}/ridges", "/opt/agentbench-librar
 @attrs.frozen(kw_only=True, repr=False)
 class RidgesContract(Contract):
     dialect = "ridges"
+    _proxy = PROXY
 
     source: str
 

@@ -71,6 +71,10 @@ class ProxyRules:
     unknown_route_status: int = 404
     wrong_key_status: int = 401
 
+    def not_supplied(self, secret_names: Mapping[str, str]) -> dict[str, str]:
+        """The secrets that an agent still needs, given the variables that the gateway sets."""
+        return {name: secret_names[name] for name in secret_names if name not in self.variables}
+
     def cap(self, gateway: _Capped | None) -> float | None:
         """The cap in force, in USD: the gateway's, else these rules' default."""
         if gateway is None or gateway.max_cost_usd is None:

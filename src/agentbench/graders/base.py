@@ -11,7 +11,7 @@ from agentbench.sandbox import Sandbox
 
 
 def _score(score: float) -> float:
-    if isinstance(score, str) or not 0 <= score <= 1:
+    if not hasattr(score, "__float__") or not 0 <= score <= 1:
         raise GraderError(f"a score is a number from 0 to 1, not {score!r}")
     return float(score)
 
@@ -33,6 +33,11 @@ class Grade:
     reason: str = ""
     metrics: Mapping[str, Any] = attrs.Factory(dict)
     log: bytes = attrs.field(default=b"", kw_only=True, eq=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        kinds = ((self.reason, str), (self.metrics, Mapping), (self.log, bytes))
+        if not all(isinstance(value, kind) for value, kind in kinds):
+            raise GraderError("a grade's reason is text, its metrics a mapping and its log bytes")
 
 
 @attrs.frozen(kw_only=True)
@@ -59,6 +64,10 @@ class Grader(Protocol):
 
 def verdict(passed: bool, reason: str, log: bytes = b"", **metrics: Any) -> Grade:
     return Grade(float(passed), passed, reason, metrics, log=log)
+
+
+def is_grader(value: object) -> bool:
+    return isinstance(value, Grader) and not isinstance(value, type)
 
 
 def protected_by(grader: object) -> tuple[str, ...]:

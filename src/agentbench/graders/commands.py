@@ -6,6 +6,7 @@ import attrs
 from anyio import to_thread
 
 from agentbench._converters import raising
+from agentbench._documents import text
 from agentbench._files import Files, as_files, literal_pattern
 from agentbench._values import seconds, strings
 from agentbench.errors import GraderError, NotAFileError, NotFoundError, TaskError
@@ -21,16 +22,17 @@ RUNNER_HOOKS = (
     *("pyproject.toml", "setup.cfg", "tox.ini"),
     *(
         f"/{module}{ending}"
-        for module in ("pytest", "_pytest", "pluggy", "iniconfig", "py", "unittest")
+        for module in ("pytest", "_pytest", "pluggy", "iniconfig", "unittest")
         for ending in ("", ".py", ".pyc", ".so", ".*.so")
     ),
+    *("/py.py", "/py.pyc", "/py/__init__.*"),
     *("jest.config.*", "vitest.config.*", ".mocharc*"),
 )
 
 
 @attrs.frozen(field_transformer=raising(TaskError))
 class _Runs:
-    command: str
+    command: str = attrs.field(converter=text)
     files: Files = attrs.field(default=None, converter=as_files, kw_only=True)
     timeout: float = attrs.field(default=600, converter=seconds, kw_only=True)
 

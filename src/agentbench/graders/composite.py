@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 import attrs
 from anyio import to_thread
 
-from agentbench.errors import GraderError, TaskError
-from agentbench.graders.base import Grade, Grader, Submission, protected_by
+from agentbench.errors import GraderError, NotAFileError, NotFoundError, TaskError
+from agentbench.graders.base import Grade, Grader, Submission, is_grader, protected_by, verdict
 
 Judgement = Grade | bool | float
 
@@ -19,7 +19,7 @@ class AllOf:
     graders: tuple[Grader, ...]
 
     def __init__(self, *graders: Grader) -> None:
-        if not graders or not all(isinstance(grader, Grader) for grader in graders):
+        if not graders or not all(map(is_grader, graders)):
             raise TaskError("AllOf takes one or more graders, each as an argument of its own")
         object.__setattr__(self, "graders", graders)
 
@@ -48,13 +48,17 @@ class Function:
     """Calls `fn(submission)`, which gives a `Grade`, a bool, or a score that passes at 1.
 
     It runs in the caller's process: an async function on the event loop, a plain one in a thread.
+    A failed `assert`, or reading a file that the sandbox lacks, is a failing grade.
     """
 
     fn: Callable[[Submission], Judgement | Awaitable[Judgement]]
 
     async def grade(self, submission: Submission) -> Grade:
-        result = await to_thread.run_sync(lambda: [self.fn(submission)])
-        value = await result[0] if inspect.isawaitable(result[0]) else result[0]
+        try:
+            result = await to_thread.run_sync(lambda: [self.fn(submission)])
+            value = await result[0] if inspect.isawaitable(result[0]) else result[0]
+        except (AssertionError, NotFoundError, NotAFileError) as error:
+            return verdict(False, str(error) or "an assertion failed")
         if isinstance(value, Grade):
             return value
         if not hasattr(value, "__float__"):

@@ -45,6 +45,8 @@ class FileContent:
     match: Literal["exact", "contains", "regex"] = attrs.field(default="exact", kw_only=True)
 
     def __attrs_post_init__(self) -> None:
+        if not isinstance(self.expected, str | bytes):
+            raise TaskError(f"the expected content is text or bytes, not {self.expected!r}")
         with blaming(TaskError, "match", re.error):
             if self.match not in ("exact", "contains", "regex"):
                 raise ValueError(f'expected "exact", "contains" or "regex", got {self.match!r}')
@@ -79,6 +81,6 @@ class Answer:
     async def grade(self, submission: Submission) -> Grade:
         text = submission.outcome.stdout.decode(errors="replace")
         answer = text.strip().rpartition("\n")[2].strip()
-        if answer == self.expected:
+        if answer == submission.outcome.mask.text(self.expected):  # As stdout is masked.
             return verdict(True, "the answer is right")
         return verdict(False, f"the answer is {answer[:200]!r}, not {self.expected!r}")

@@ -89,11 +89,16 @@ class Changes:
 
     def _placed(self, workdir: str, owner: tuple[int, int], blocked: Collection[str]) -> Blob:
         blob = Blob()
-        with write_tar(blob) as tar, self._members() as members:
+        with self._members() as members:
+            dates = sorted({info.mtime for _, info, _ in members})
+        # Newer than all that the setup built, and in the agent's own order, as `make` needs.
+        now = time.time()
+        redated = {date: now - 1e-6 * age for age, date in enumerate(reversed(dates))}
+        with write_tar(blob, fine_dates=True) as tar, self._members() as members:
             for path, info, file in members:
                 if path not in blocked:
                     info.name = posixpath.join(workdir, path).lstrip("/")
-                    info.mtime, (info.uid, info.gid) = int(time.time()), owner
+                    info.mtime, (info.uid, info.gid) = redated[info.mtime], owner
                     tar.addfile(info, file)
         return blob
 

@@ -18,7 +18,7 @@ class Failure:
     """What went wrong in a trial.
 
     Attributes:
-        kind: A short name to count by, such as `install` or `empty_patch`.
+        kind: A short name to count by, such as `install` or `patch_empty`.
         blame: `agent` scores 0. `setup` and `infrastructure` are ungraded.
         message: The details, for people.
     """

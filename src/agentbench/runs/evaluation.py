@@ -76,13 +76,16 @@ async def evaluate(
         gateway: The model proxy, if the agent is to have one.
     """
     plan.check_counts(attempts=(attempts, 1), concurrency=(concurrency, 1), retries=(retries, 0))
-    _check_kinds(contract, budget, on_result, runner)
+    preflight.check_kinds(contract, driver, secrets, gateway)
+    _check_kinds(budget, on_result, runner)
     run_prefix(run_id := new_run_id() if run_id is None else run_id)
     kept = None if store is None else as_store(store)
     if isinstance(runner, RemoteRunner):
         runner._check(kept)
     choose = remote_driver if isinstance(runner, RemoteRunner) else None
     pairs = await plan.with_drivers(tasks, driver, choose)
+    contract = preflight.apart_from(kept, contract, "bundle")
+    pairs = [(preflight.apart_from(kept, task, "workspace"), chosen) for task, chosen in pairs]
     secrets = (await preflight.check(contract, pairs, secrets, gateway)).secrets
     cap = await _cap(contract, pairs[0][0], gateway) if budget else 0
 
@@ -148,9 +151,8 @@ async def _running(
         yield functools.partial(run_sharing, None), None
 
 
-def _check_kinds(contract: object, budget: object, on_result: object, runner: object) -> None:
+def _check_kinds(budget: object, on_result: object, runner: object) -> None:
     expected = {
-        "contract: expected a Contract, from ContractLoader()": isinstance(contract, Contract),
         "budget: expected a Budget(usd=)": isinstance(budget, Budget | None),
         "on_result: expected a function": on_result is None or callable(on_result),
         "runner: expected an async function": runner is None or callable(runner),

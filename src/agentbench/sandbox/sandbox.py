@@ -93,7 +93,10 @@ class Sandbox:
         head and the tail are kept, `max_output` bytes in all, with a note of what was cut.
         """
         argv = ["/bin/sh", "-c", "--", command] if isinstance(command, str) else command
-        words = [os.fspath(word) for word in argv]
+        with blaming(InputError, "command"):
+            words = [os.fspath(word) for word in argv]
+        if not isinstance(stdin, str | bytes | None):
+            raise InputError(f"input or content is text or bytes, not {type(stdin).__name__}")
         if not words or any("\0" in word for word in words):
             raise InputError("a command needs a program, and cannot hold a NUL character")
         with blaming(InputError, "env"):
@@ -107,7 +110,7 @@ class Sandbox:
                 cwd=self._path(cwd or "."),
                 env=env,
                 stdin=stdin.encode() if isinstance(stdin, str) else stdin or b"",
-                user=user,
+                user=None if user is None else str(user),
                 timeout=limit,
                 bashrc=bashrc,
             )
@@ -150,18 +153,20 @@ class Sandbox:
     async def upload(self, source: FilesLike, destination: StrPath = ".") -> None:
         """Copy the contents of a folder, or a mapping of path to content, into `destination`.
 
-        A single file is copied to `destination` as its new path, or into the working folder.
+        A single file goes into `destination` if that is a folder, and else takes that path.
         """
         root = self._path(destination)
         if isinstance(source, str | os.PathLike) and await anyio.Path(source).is_file():
             file, mode = Path(source), (await anyio.Path(source).stat()).st_mode & 0o777
-            root, name = (root, file.name) if root == self.workdir else posixpath.split(root)
+            is_folder = (await chore(self, '[ -d "$1" ]', root, check=False)).ok
+            into = is_folder or os.fspath(destination).endswith("/")
+            root, name = (root, file.name) if into else posixpath.split(root)
             entries: Iterable[Entry] = [Entry(name, file, mode)]
         else:
             with blaming(InputError, "source"):
                 entries = as_files(source).walk()
         await grant(self, root)
-        await put(self, entries, root)
+        await put(self, entries, root, dated_now=True)
 
     async def download(self, path: StrPath, destination: StrPath) -> list[str]:
         """Copy a file or folder to `destination` on this machine, and list what was left out.
@@ -222,7 +227,10 @@ class Sandbox:
         await self.aclose()
 
     def _path(self, path: StrPath) -> str:
-        return posixpath.normpath(posixpath.join(self.workdir, path))
+        with blaming(InputError, "path"):
+            if "\0" in os.fspath(path):
+                raise ValueError("holds a NUL character")
+            return posixpath.normpath(posixpath.join(self.workdir, path))
 
 
 class Opening:
@@ -267,13 +275,17 @@ class SupportsSnapshots(Protocol):
         """Save the files as they are now."""
 
 
-async def put(sandbox: Sandbox, entries: Iterable[Entry], root: str = "/", *, age: int = 2) -> None:
+async def put(
+    sandbox: Sandbox, entries: Iterable[Entry], root: str = "/", *, dated_now: bool = False
+) -> None:
     """Write entries under `root`.
 
-    They are dated `age` seconds back, so a cache that goes by whole seconds sees the next edit.
+    They are dated two seconds back, so that a cache that goes by whole seconds sees the next edit;
+    or with `dated_now` to the instant, so that `make` takes them as newer than all that it built.
     """
+    mtime = time.time() if dated_now else int(time.time()) - 2
     with blaming(InputError, "files", OSError):
-        tar = await to_thread.run_sync(pack, entries, root, sandbox.owner, int(time.time()) - age)
+        tar = await to_thread.run_sync(pack, entries, root, sandbox.owner, mtime)
     await sandbox.backend.put_tar(tar)
 
 

@@ -28,7 +28,11 @@ class Mask:
             for form in (value, value.strip(), *_in_json(value))
             if len(form) >= MIN_LENGTH
         }
-        return Mask(tuple(sorted({*self._needles, *forms}, key=lambda form: (-len(form), form))))
+        return self | Mask(tuple(forms))
+
+    def __or__(self, other: "Mask") -> "Mask":
+        needles = {*self._needles, *other._needles}
+        return Mask(tuple(sorted(needles, key=lambda needle: (-len(needle), needle))))
 
     def __call__(self, data: bytes) -> bytes:
         if not (present := [needle for needle in self._needles if needle in data]):

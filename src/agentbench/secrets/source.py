@@ -1,6 +1,7 @@
 """From the names that a contract declares to their values."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
@@ -60,6 +61,8 @@ async def resolve(
 def _pick(variable: str, name: str, known: Mapping[str, str | None]) -> str:
     found = name if known.get(name) is not None else variable
     if (value := known.get(found)) is None:
+        if re.search(r"(?=[^\W_]*\d)[^\W_]{16}", name):  # A key, given in place of its name.
+            raise LookupError(f"no secret is named {name[:4]}...: secret_names takes no values")
         raise LookupError(f"the secret {name!r} is missing: pass it in secrets=")
     try:
         members = json.loads(value)

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -22,7 +23,7 @@ from agentbench.errors import (
     SetupError,
     TaskError,
 )
-from agentbench.graders.base import Grade, Grader, Submission, protected_by, verdict
+from agentbench.graders.base import Grade, Grader, Submission, is_grader, protected_by, verdict
 from agentbench.outcomes import Outcome
 from agentbench.sandbox import Sandbox, SandboxDriver, SandboxSpec
 from agentbench.sandbox.network import Network, as_network, first_restricted
@@ -48,6 +49,8 @@ def _solution(source: Solution | FilesLike) -> Solution:
     if not isinstance(source, str | os.PathLike) or os.path.isdir(source):
         return Solution(files=source)
     is_file = not isinstance(source, str) or os.path.isfile(source)
+    if not is_file and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)+/?", str(source)):
+        raise ValueError(f"there is no {source}; to run a program in the sandbox, start with ./")
     script = read_text(Path(source), TaskError) if is_file else str(source)
     if not script.startswith("#!"):
         return Solution(script=script.replace("\r\n", "\n"))
@@ -68,7 +71,7 @@ def _instruction(text: str) -> str:
 
 
 def _grader(grader: Grader) -> Grader:
-    if not isinstance(grader, Grader) or isinstance(grader, type):
+    if not is_grader(grader):
         raise ValueError(f"{grader!r} is no grader; wrap a function in graders.Function")
     return grader
 
@@ -170,7 +173,7 @@ class Task:
         """Copy the workspace in and run the setup. Raises `SetupError` if that fails."""
         await add_variables(sandbox, self.secret_env, secrets)
         if self.workspace:
-            await sandbox.upload(self.workspace)
+            await put(sandbox, self.workspace.walk(), sandbox.workdir)
         if self.setup:
             await sandbox.set_network(self.sandbox.network)
         for command in self.setup:
@@ -223,6 +226,7 @@ class Task:
     ) -> Grade:
         """`protect` is `None` where the sandbox already holds the work."""
         assert self.grader is not None
+        sandbox.mask |= outcome.mask
         await add_variables(sandbox, self.grading_env, secrets)
         async with verdict_or_error():
             await sandbox.set_network(self.grading_network or self.sandbox.network)

@@ -1,17 +1,20 @@
 """Choosing a driver, and finding misuse before any sandbox starts."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import attrs
 from anyio import to_thread
 from anyio.lowlevel import RunVar
 
+from agentbench._converters import blaming
 from agentbench.contracts import Contract
 from agentbench.drivers import DockerDriver, LocalDriver
 from agentbench.errors import (
     ContractError,
     Fault,
     InputError,
+    RunError,
     SandboxError,
     TaskError,
     UnsupportedTaskError,
@@ -22,8 +25,10 @@ from agentbench.sandbox.spec import DEFAULT_WORKDIR
 from agentbench.secrets import Mask, Secrets, resolve
 from agentbench.secrets.source import fetch
 from agentbench.secrets.templates import expand, referenced
+from agentbench.stores import LocalStore, Store
 from agentbench.tasks import Task
 
+T = TypeVar("T", Contract, Task)
 _local_works = RunVar[bool]("LocalDriver works", False)
 
 
@@ -31,14 +36,32 @@ _local_works = RunVar[bool]("LocalDriver works", False)
 class Checked:
     """What trials need that were found sound.
 
-    `installer` is `contract` without the variables that would give it the gateway's key.
     `secrets` holds the declared secrets and no others.
     """
 
     contract: Contract
-    installer: Contract
     secrets: Mapping[str, str]
     mask: Mask
+
+
+def check_kinds(contract: object, driver: object, secrets: object, gateway: object) -> None:
+    expected = {
+        "contract: expected a Contract, from ContractLoader()": isinstance(contract, Contract),
+        "driver: expected one such as LocalDriver()": driver is None
+        or (hasattr(driver, "open") and not isinstance(driver, type)),
+        "secrets: expected a mapping or a SecretSource": secrets is None or hasattr(secrets, "get"),
+        "gateway: expected a Gateway": isinstance(gateway, Gateway | None),
+    }
+    if faults := [message for message, holds in expected.items() if not holds]:
+        raise RunError(faults)
+
+
+def apart_from(store: Store | None, value: T, field: str) -> T:
+    """A contract or task whose files leave out the store, as when runs are kept beside an agent."""
+    files = kept = getattr(value, field)
+    if isinstance(store, LocalStore):
+        kept = files.without(store.path).without(store.path / "benchmarks")
+    return value if kept is files else attrs.evolve(value, **{field: kept})
 
 
 async def default_driver(task: Task) -> SandboxDriver:
@@ -70,7 +93,8 @@ async def check(
     gateway: Gateway | None,
 ) -> Checked:
     """Raise one error with every fault of the contract, the secrets and the tasks."""
-    faults, refused, supplied = await to_thread.run_sync(_inspect, contract, pairs, gateway)
+    with blaming(TaskError, "files", OSError):
+        faults, refused, supplied = await to_thread.run_sync(_inspect, contract, pairs, gateway)
     names = {name: value for name, value in contract.secret_names.items() if name not in supplied}
     templates = [env for task, _ in pairs for env in (task.secret_env, task.grading_env) if env]
     declared = await fetch(referenced(*templates) | names, secrets)
@@ -82,19 +106,17 @@ async def check(
         faults += error.faults
     for env in templates:
         try:
-            mask = mask.including((await expand(env, declared))[1].values.values())
+            used = (await expand(env, declared))[1].values
         except TaskError as error:
             refused += error.faults
+            continue
+        mask = mask.including(used.values())
+        message = "a task asks for the gateway's own key, which stays outside: give it another"
+        refused += [Fault(message, key=n) for n in used if gateway and used[n] == gateway.api_key]
     if faults or refused:
         kind: type[InputError] = ContractError if faults else UnsupportedTaskError
         raise kind(dict.fromkeys(faults + refused))
-    key = gateway and gateway.api_key
-    installer = attrs.evolve(
-        contract,
-        secret_names={name: names[name] for name in values if values[name] != key},
-        env={name: value for name, value in contract.env.items() if value != key},
-    )
-    return Checked(contract, installer, declared, mask.including(values.values()))
+    return Checked(contract, declared, mask.including(values.values()))
 
 
 def _inspect(

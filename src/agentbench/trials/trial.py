@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 from anyio import to_thread
 
+from agentbench._converters import blaming
 from agentbench._fingerprint import differences, fingerprint
 from agentbench._records import DamagedRecordError
 from agentbench.artifacts import ArtifactCollector, Artifacts
@@ -85,11 +86,16 @@ async def run_sharing(
 
     `fingerprints` are those of the machine that has the contract's and the task's sources.
     """
+    preflight.check_kinds(contract, driver, secrets, gateway)
+    if not isinstance(task, Task):
+        raise RunError(f"task: expected one Task, got {type(task).__name__}; evaluate takes a list")
     if not isinstance(attempt, int) or attempt < 1:
         raise RunError(f"attempt counts from 1, so it cannot be {attempt!r}")
     run_id = new_run_id() if run_id is None else run_id
     prefix = trial_prefix(run_id, task.key or task_key(task.id), attempt)
     folder = None if store is None else Folder(as_store(store), prefix)
+    contract = preflight.apart_from(folder and folder.store, contract, "bundle")
+    task = preflight.apart_from(folder and folder.store, task, "workspace")
     driver = driver or await preflight.default_driver(task)
     checked = await preflight.check(contract, [(task, driver)], secrets, gateway)
     if folder and not fingerprints:
@@ -108,7 +114,8 @@ async def run_sharing(
 
 
 def fingerprints_of(contract: Contract, task: Task) -> dict[str, str]:
-    return {"contract": fingerprint(contract), "task": fingerprint(task)}
+    with blaming(RunError, "files", OSError):
+        return {"contract": fingerprint(contract), "task": fingerprint(task)}
 
 
 @attrs.define
@@ -209,7 +216,9 @@ class Trial:
         async def install(sandbox: Sandbox) -> bytes:
             sandbox.mask = self.checked.mask
             with self._timed("install"):
-                return await self.checked.installer.install(sandbox, secrets=self.checked.secrets)
+                return await contract.install(
+                    sandbox, secrets=self.checked.secrets, gateway=self.gateway
+                )
 
         if self.installs and contract.install_command:
             return await self.installs.open(self.task, self.driver, spec, install)

@@ -18,7 +18,7 @@ from agentbench.sandbox.spec import DEFAULT_WORKDIR
 
 
 def _paths(paths: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
-    return tuple(os.path.abspath(os.path.expanduser(path)) for path in strings(paths))
+    return tuple(os.path.abspath(os.path.expanduser(path)) for path in strings(paths or ()))
 
 
 @attrs.frozen(kw_only=True)

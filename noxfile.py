@@ -30,7 +30,6 @@ def check(session):
         "build",
         "-f",
         ".mkdocs.yml",
-        "--quiet",
         "--strict",
         "--site-dir",
         session.create_tmp() + "/site",

@@ -11,11 +11,14 @@ import aiodocker
 import aiohttp
 import anyio
 from aiodocker.containers import DockerContainer
+from anyio.lowlevel import RunVar
 
 from agentbench.errors import EngineError
 
 FAILURES = (aiodocker.DockerError, aiohttp.ClientError, OSError)
 OWNER_LABEL = "agentbench.owner"
+# Asking an engine for its version makes it run several programs, so that is done once.
+_versions = RunVar[dict[str | None, str]]("engines' API versions")
 
 
 class Engine:
@@ -25,7 +28,7 @@ class Engine:
         self.url = url
         self._witness: aiohttp.ClientResponse | None = None
         try:
-            self.docker = aiodocker.Docker(url)
+            self.docker = aiodocker.Docker(url, api_version=_versions.get({}).get(url, "auto"))
         except (AssertionError, ValueError, aiodocker.DockerError) as error:
             raise EngineError(
                 f"no Docker engine was found{f' ({error})' if str(error) else ''}: install Docker,"
@@ -42,6 +45,7 @@ class Engine:
 
     async def watch(self, name: str) -> None:
         """Hold a quiet connection open, which breaks if the engine restarts."""
+        _versions.set(_versions.get({}) | {self.url: self.docker.api_version})
         filters = json.dumps({"container": [name], "event": ["rename"]})
         self._witness = await self.get("events", filters=filters)
 

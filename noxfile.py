@@ -25,15 +25,7 @@ def check(session):
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports")
-    session.run(
-        "mkdocs",
-        "build",
-        "-f",
-        ".mkdocs.yml",
-        "--strict",
-        "--site-dir",
-        session.create_tmp() + "/site",
-    )
+    session.run("mkdocs", "build", "--strict", "-f", ".mkdocs.yml")
     session.run("python", "tests/support/wheels.py")
     if not EVERYTHING:
         session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)

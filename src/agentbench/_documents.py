@@ -139,7 +139,14 @@ def parse_yaml(source: str, file: str, error: type[InputError]) -> Document:
         problem = getattr(cause, "problem", None) or cause
         line = mark.line + 1 if mark else None
         raise error([Fault(f"is not usable YAML: {problem}", file=file, line=line)]) from None
-    return Document(file, data, tree)
+    document = Document(file, data, tree)
+    if (
+        "\N{NO-BREAK SPACE}" in source
+    ):  # Text pasted from a web page; a shell takes it for a letter.
+        line = source.count("\n", 0, source.index("\N{NO-BREAK SPACE}")) + 1
+        message = "holds a no-break space, which does not separate words as a plain space does"
+        document.warnings.append(Fault(message, file=file, line=line))
+    return document
 
 
 def parse_json(source: str, file: str, error: type[InputError]) -> Document:

@@ -105,10 +105,10 @@ class Soak:
         return wrong + list(self.check_processes())
 
     def check_processes(self):
-        """An engine that is killed can lose track of its own shims, though not of what they ran."""
+        """An engine that is killed can lose track of its own helpers, though not of what they ran."""
         for pid, line in processes_of(self.folder).items():
-            if line.partition(" ")[0].endswith("/containerd-shim-runc-v2"):
-                self.counts["shims that the engine forgot"] += 1
+            if line.partition(" ")[0].endswith(("/containerd-shim-runc-v2", "runc")):
+                self.counts["helpers that the engine forgot"] += 1
             else:
                 yield f"left running: {line}"
             with suppress(ProcessLookupError):

@@ -113,6 +113,13 @@ def test_an_unknown_key_is_a_warning_that_suggests_the_nearest(tmp_path):
         assert len(load(tmp_path).warnings) == 1
 
 
+def test_a_no_break_space_is_a_warning_with_its_line(tmp_path):
+    write(tmp_path, {"a.yaml": "timeout: PT1M\ncommand: agent\N{NO-BREAK SPACE}--go"})
+
+    with pytest.warns(ab.AgentBenchWarning, match="yaml:2: holds a no-break space"):
+        load(tmp_path)
+
+
 @pytest.mark.parametrize("dialect", DIALECTS)
 async def test_an_agent_saved_on_windows_in_an_awkward_folder_runs(dialect, local, tmp_path):
     folder = tmp_path / "my agents é"

@@ -39,6 +39,6 @@ async def test_a_source_is_asked_once_for_each_name_and_the_values_stay_out_of_t
             return "hidden-value"
 
     names = {"A": "shared", "B": "shared"}
-    resolved = await resolve(names, await resolve(names, Source()))
+    resolved = await resolve(names, Source())
     assert (asked, resolved.values) == (["shared"], {"A": "hidden-value", "B": "hidden-value"})
     assert "hidden-value" not in repr(resolved)

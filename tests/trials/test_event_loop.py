@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import threading
+import traceback
 
 import agentbench as ab
 from support.agents import write
@@ -32,6 +33,11 @@ KINDS = {
 KIND_OF = {name: kind for kind, names in KINDS.items() for name in names}
 
 
+def reads_dockers_settings(frame):
+    """aiodocker opens one small file as a client is made, which must be on the loop."""
+    return any("docker_context" in outer.f_code.co_name for outer, _ in traceback.walk_stack(frame))
+
+
 def test_a_trial_does_no_heavy_work_on_the_event_loop(driver, tmp_path):
     folder = write(tmp_path / "agent", {"contract.yaml": CONTRACT, "check": "test -s big"})
     agent, grader = ab.ContractLoader().load(folder), ab.graders.Command("sh check", files=folder)
@@ -43,7 +49,7 @@ def test_a_trial_does_no_heavy_work_on_the_event_loop(driver, tmp_path):
         if event == "c_call" and (kind := KIND_OF.get(function.__qualname__)):
             if threading.current_thread() is not threading.main_thread():
                 in_threads.add(kind)
-            else:
+            elif not reads_dockers_settings(frame):
                 on_loop.add(f"{kind} in {frame.f_code.co_filename}:{frame.f_lineno}")
 
     async def trial():

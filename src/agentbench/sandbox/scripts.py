@@ -1,7 +1,6 @@
 """Shell scripts, sent by standard input so that neither they nor their arguments show in `ps`."""
 
 import functools
-import os
 import shlex
 from importlib import resources
 
@@ -19,7 +18,9 @@ def invocation(script: str, *arguments: str) -> tuple[list[str], bytes]:
     `read` takes no more than that line, so the rest of the input is the script's own.
     """
     line = f"set -- {' '.join(map(_one_line, arguments))}; eval {_one_line(script)}\n"
-    return ["/bin/sh", "-c", '_nl="\n"; IFS= read -r _l; eval "$_l"'], os.fsencode(line)
+    return ["/bin/sh", "-c", '_nl="\n"; IFS= read -r _l; eval "$_l"'], line.encode(
+        errors="surrogateescape"
+    )
 
 
 def _one_line(text: str) -> str:

@@ -14,7 +14,8 @@ describe() {
 
 belongs() {
   case " $doomed " in *" $1 "* | *" $parent "*) return ;; esac
-  [ "$orphans" ] && [ "$since" ] && [ "$parent" = 1 ] && [ "$started" -gt "$since" ] &&
+  [ "$orphans" ] && [ "$since" ] && [ "$parent" = 1 ] &&
+    [ $((started > since || (started == since && $1 > main))) = 1 ] &&
     ! grep -qs "${mark%%=*}=" "/proc/$1/environ"
 }
 

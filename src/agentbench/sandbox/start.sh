@@ -15,7 +15,14 @@ printf '\002%s %s\003' "$$" "$_kills" >&2
 for _word; do
   case $_word in --) break ;; HOME=*) export "$_word" ;; esac
 done
-if [ "$_bashrc" ] && [ -s "$HOME/.bashrc" ]; then
+# Debian's own holds only comments, which is not worth starting bash for.
+_has_code() {
+  while read -r _word _ || [ "$_word" ]; do
+    case $_word in "" | \#*) ;; *) return 0 ;; esac
+  done <"$1"
+  return 1
+}
+if [ "$_bashrc" ] && [ -f "$HOME/.bashrc" ] && _has_code "$HOME/.bashrc" 2>/dev/null; then
   eval "$(bash --norc -ic '. ~/.bashrc >/dev/null 2>&1; exec /bin/sh -c "export -p"' </dev/null 2>/dev/null)"
 fi
 

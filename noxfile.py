@@ -30,7 +30,7 @@ def check(session):
     if not EVERYTHING:
         session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
         return
-    with ExitStack() as stack:  # The slow tests only wait, so they do that beside the rest.
+    with ExitStack() as stack:  # The slow tests mostly wait, so they do that beside the rest.
         command = [f"{session.bin}/pytest", "-q", "-m", "slow", "-p", "no:cacheprovider"]
         slow = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         stack.callback(slow.terminate)

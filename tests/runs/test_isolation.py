@@ -13,7 +13,7 @@ import agentbench as ab
 from agentbench.testing.model_server import ScriptedModel
 from support.agents import shell
 from support.runs import CALL, elsewhere, evaluate, gateway, task, tasks, until
-from support.sandboxes import docker_cli, owned, scratch_folders
+from support.sandboxes import BUSYBOX, docker_cli, docker_driver, owned, scratch_folders
 
 
 @pytest.fixture
@@ -125,6 +125,25 @@ async def test_150_trials_are_under_way_at_once():
     async with ScriptedModel(answer) as model:
         run = await evaluate(listed, None, gateway=gateway(model), concurrency=150, retries=0)
     assert run.summary().passed == 150
+
+
+@pytest.mark.slow
+async def test_150_containers_are_under_way_at_once():
+    async def together(_):
+        arrived.append(None)
+        if len(arrived) == 150:
+            everyone.set()
+        await everyone.wait()
+        return True
+
+    arrived, everyone = [], anyio.Event()
+    options = {"grading": "in_place", "sandbox": ab.SandboxSpec(network="none")}
+    listed = tasks(150, grader=ab.graders.Function(together), **options)
+    driver = docker_driver(BUSYBOX)
+
+    run = await evaluate(listed, None, shell("true"), driver=driver, concurrency=150, retries=0)
+
+    assert (run.summary().passed, owned()) == (150, [])
 
 
 async def test_cancelling_one_run_leaves_another_and_the_process_as_they_were(tmp_path):

@@ -11,8 +11,15 @@ import sys
 from pathlib import Path
 
 import attrs
+import pytest
+
+import agentbench
 
 MODULES = ["agentbench", "agentbench.graders", "agentbench.testing", "agentbench.ray"]
+MADE_BY_THE_LIBRARY = {
+    *("Artifacts", "Changes", "Comparison", "Contract", "GatewaySession", "Launch", "Parameter"),
+    *("Run", "Spread", "Summary", "Validation"),
+}
 
 
 def signature(function):
@@ -20,6 +27,7 @@ def signature(function):
     parameters = [
         parameter.replace(annotation=parameter.empty, default=default(parameter.default))
         for parameter in inspect.signature(function).parameters.values()
+        if not parameter.name.startswith("_")
     ]
     return str(inspect.Signature(parameters)).replace("Ellipsis", "...")
 
@@ -38,10 +46,15 @@ def describe(name, value):
         yield f"{name} < {', '.join(base.__name__ for base in value.__bases__)}"
     else:
         is_protocol = getattr(value, "_is_protocol", False)
-        yield f"protocol {name}" if is_protocol else f"class {name}{signature(value)}"
-        for member in sorted(dir(value)):
+        arguments = "" if is_protocol or name in MADE_BY_THE_LIBRARY else signature(value)
+        yield f"{'protocol' if is_protocol else 'class'} {name}{arguments}"
+        for member in sorted({*dir(value), *set_on_instances(value)}):
             if not re.match("_|test_", member):
-                yield from describe(f"{name}.{member}", getattr(value, member))
+                yield from describe(f"{name}.{member}", getattr(value, member, None))
+
+
+def set_on_instances(kind):
+    return re.findall(r"self\.(\w+)(?:: [^=\n]+)? = ", inspect.getsource(kind))
 
 
 def listing():
@@ -57,13 +70,30 @@ def test_the_public_names_and_signatures_are_those_on_record():
     assert listing() == Path(__file__).with_name("interface.txt").read_text().splitlines()
 
 
-def test_importing_the_package_loads_no_heavy_library():
-    code = "import sys, agentbench; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+def loaded_by(code):
+    code = f"import sys; {code}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_the_whole_package_loads_no_heavy_library():
+    loaded = loaded_by("from agentbench import *")
 
     heavy = {"aiodocker", "aiobotocore", "botocore", "aiohttp", "jinja2", "pandas", "ray", "tqdm"}
-    assert "agentbench.runs" in loaded
+    assert "agentbench.analysis" in loaded
     assert heavy.isdisjoint(loaded)
+
+
+def test_a_piece_loads_none_of_the_layers_above_it():
+    assert "attrs" not in loaded_by("import agentbench")
+    loaded = loaded_by("from agentbench import JournalParser")
+    assert "agentbench.journals" in loaded
+    assert "agentbench.contracts" not in loaded
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    assert "evaluate" in dir(agentbench)
+    with pytest.raises(AttributeError, match="has no attribute 'evaluated'"):
+        agentbench.evaluated  # noqa: B018
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import io
 import tempfile
 import threading
 import weakref
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterable, AsyncIterator
+from typing import Any, Self
 
 from anyio import to_thread
 
@@ -25,6 +25,16 @@ class Blob:
         self.size = 0
         weakref.finalize(self, self._file.close)
         self.write(data)
+
+    @classmethod
+    async def of(cls, data: bytes | AsyncIterable[bytes]) -> Self:
+        blob = cls()
+        if isinstance(data, bytes):
+            await blob.append(data)
+        else:
+            async for chunk in data:
+                await blob.append(chunk)
+        return blob
 
     def write(self, data: bytes) -> int:
         with self._lock:

@@ -13,29 +13,13 @@ import cattrs
 import pytest
 from aiohttp import web
 
+from agentbench.contracts.ridges import PROXY as RIDGES
 from agentbench.errors import InputError
-from agentbench.gateway import Call, Gateway, ProxyRules, Refusal
+from agentbench.gateway import Call, Gateway
 from agentbench.secrets.mask import Mask
 from agentbench.testing.model_server import Reply, ScriptedModel
 from support.gateway import PRICES, REAL_KEY, in_front_of, raw_provider, rigged
 
-RIDGES = ProxyRules(
-    routes={
-        "/api/v1/chat/completions": "chat/completions",
-        "/api/v1/embeddings": "embeddings",
-        "/api/v1/usage": "usage",
-        "/healthz": "health",
-    },
-    variables={
-        "SANDBOX_PROXY_URL": "{url}",
-        "OPENROUTER_API_KEY": "{key}",
-        "RIDGES_MAX_COST_USD": "{cap}",
-    },
-    default_cap_usd=0.29,
-    over_cap=Refusal(429, '{"detail": "Evaluation run cost budget exceeded"}'),
-    unknown_route_status=403,
-    wrong_key_status=403,
-)
 CHAT = "/api/v1/chat/completions"
 
 
@@ -202,7 +186,7 @@ async def test_memory_stays_flat_over_many_large_calls():
         try:
             for _ in range(200):
                 await rig.post(user="x" * 100_000)
-            lines = rig.session.calls()
+            lines = rig.session._calls(Mask())
             _, peak = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()

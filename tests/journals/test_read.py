@@ -17,7 +17,7 @@ async def sandbox():
     if problems := LocalDriver().check(SandboxSpec()):
         unavailable("; ".join(problems))
     async with LocalDriver().open(SandboxSpec()) as sandbox:
-        sandbox.mask = sandbox.mask.including([SECRET])
+        sandbox._mask = sandbox._mask.including([SECRET])
         yield sandbox
 
 

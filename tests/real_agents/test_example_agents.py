@@ -93,4 +93,4 @@ def test_the_contracts_that_are_not_run_here_load(name, key, host):
 
     assert '--model "a-model"' in launch.command[-1]
     assert (list(launch.secret_names), list(launch.network)) == ([key], [host])
-    assert key in launch.proxy.variables
+    assert key in launch._proxy.variables

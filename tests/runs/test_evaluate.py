@@ -3,7 +3,6 @@ import logging
 import pickle
 
 import anyio
-import attrs
 import pytest
 
 import agentbench as ab
@@ -258,8 +257,3 @@ async def test_ids_that_differ_in_case_get_folders_that_stay_theirs(tmp_path):
     assert second.results[:2] == first.results
     assert third == second
     assert len({result.folder.prefix.lower() for result in third.results}) == 3
-
-
-async def test_a_key_that_two_tasks_name_is_not_shared(tmp_path):
-    listed = [attrs.evolve(each, key="same") for each in (task("a"), task("b", "echo no"))]
-    assert [r.passed for r in (await evaluate(listed, tmp_path)).results] == [True, False]

@@ -28,7 +28,7 @@ async def test_plain_and_json_secrets_reach_their_variables(moto):
         manager.create_secret(Name="both", SecretString=json.dumps({"B": "b", "OTHER": "c"}))
     source = pickle.loads(pickle.dumps(AwsSecrets()))
     resolved = await resolve({"A": "team/plain", "B": "both"}, source)
-    assert resolved.values == {"A": "pläin\n", "B": "b"}
+    assert resolved == {"A": "pläin\n", "B": "b"}
 
 
 async def test_an_arn_is_read_in_its_own_region(moto):

@@ -6,7 +6,7 @@ from agentbench.secrets import resolve
 
 async def test_only_declared_names_are_read_by_secret_then_by_variable():
     known = {"first": "1", "A": "shadowed", "B": "2", "C": "undeclared"}
-    assert (await resolve({"A": "first", "B": "second"}, known)).values == {"A": "1", "B": "2"}
+    assert await resolve({"A": "first", "B": "second"}, known) == {"A": "1", "B": "2"}
 
 
 async def test_all_missing_secrets_are_named_at_once_but_for_optional_ones():
@@ -20,7 +20,7 @@ async def test_all_missing_secrets_are_named_at_once_but_for_optional_ones():
     [('{"A": "x", "B": "y"}', "x"), ('{"A": 5}', "5"), ("[1]", "[1]"), ("007", "007"), ("", "")],
 )
 async def test_only_a_json_object_is_taken_apart(secret, value):
-    assert (await resolve({"A": "name"}, {"name": secret})).values == {"A": value}
+    assert await resolve({"A": "name"}, {"name": secret}) == {"A": value}
 
 
 @pytest.mark.parametrize("secret", ['{"B": "hidden-value"}', "hidden-value\0", b"hidden-value"])
@@ -40,5 +40,5 @@ async def test_a_source_is_asked_once_for_each_name_and_the_values_stay_out_of_t
 
     names = {"A": "shared", "B": "shared"}
     resolved = await resolve(names, Source())
-    assert (asked, resolved.values) == (["shared"], {"A": "hidden-value", "B": "hidden-value"})
+    assert (asked, resolved) == (["shared"], {"A": "hidden-value", "B": "hidden-value"})
     assert "hidden-value" not in repr(resolved)

@@ -10,7 +10,8 @@ import attrs
 import openai
 from aiohttp import web
 
-from agentbench.gateway import Gateway, Session
+from agentbench import Gateway, GatewaySession
+from agentbench.secrets import Mask
 from agentbench.testing.model_server import ScriptedModel
 
 REAL_KEY = "sk-the-real-provider-key"
@@ -20,7 +21,7 @@ PRICES = {"m": (1000, 2000, 100)}  # A default Reply costs 0.02.
 
 @attrs.frozen
 class Rig:
-    session: Session
+    session: GatewaySession
     http: aiohttp.ClientSession
     model: ScriptedModel | None
 
@@ -46,14 +47,14 @@ class Rig:
             return response.status, await response.text()
 
     def calls(self, mask=None):
-        return [json.loads(line) for line in self.session.calls(mask).open()]
+        return [json.loads(line) for line in self.session._calls(mask or Mask()).open()]
 
 
 @asynccontextmanager
 async def in_front_of(base_url, *, model=None, rules=None, on_call=None, **options):
     gateway = Gateway(base_url=base_url, api_key=REAL_KEY, **options)
     async with (
-        gateway.serve(rules, on_call=on_call) as session,
+        gateway._serve(rules, on_call) if rules else gateway.serve(on_call=on_call) as session,
         aiohttp.ClientSession(f"http://127.0.0.1:{session.port}") as http,
     ):
         yield Rig(session, http, model)

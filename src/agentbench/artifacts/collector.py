@@ -97,7 +97,7 @@ class ArtifactCollector:
                 if file.required and isinstance(error, StoreError):
                     raise
                 kind = "required" if file.required else "optional"
-                note = sandbox.mask.text(f"the {kind} artifact {file.path} is not stored: {error}")
+                note = sandbox._mask.text(f"the {kind} artifact {file.path} is not stored: {error}")
                 (faults if file.required else found.warnings).append(note)
         if outputs.archive:
             await self._archive(sandbox, outputs.archive, found)
@@ -109,7 +109,7 @@ class ArtifactCollector:
         first, *others = await _matches(sandbox, file.source)
         if others:
             note = f"{file.source} matches {1 + len(others)} files; {first} was taken"
-            found.warnings.append(sandbox.mask.text(note))
+            found.warnings.append(sandbox._mask.text(note))
         data = await sandbox.read_file(first, limit=self.max_file_bytes, follow_links=False)
         if len(data) > room:
             raise ValueError(
@@ -117,7 +117,7 @@ class ArtifactCollector:
             )
         if file.path == MODEL_PATCH:
             await to_thread.run_sync(model_patch.validate, data)
-        data = await to_thread.run_sync(sandbox.mask, data)
+        data = await to_thread.run_sync(sandbox._mask, data)
         await self.store.put(file.path, data)
         digest = await to_thread.run_sync(hashlib.sha256, data)
         found._records[file.path] = Artifact(file.path, len(data), digest.hexdigest())
@@ -129,13 +129,13 @@ class ArtifactCollector:
         except (EngineError, SandboxLostError):
             raise
         except (SandboxError, NotFoundError) as error:
-            found.warnings.append(sandbox.mask.text(f"{ARCHIVE} is not stored: {error}"))
+            found.warnings.append(sandbox._mask.text(f"{ARCHIVE} is not stored: {error}"))
             return
-        blob, skipped = await to_thread.run_sync(_compress, tree, path, sandbox.mask)
+        blob, skipped = await to_thread.run_sync(_compress, tree, path, sandbox._mask)
         notes = [f"left out of {ARCHIVE}: {line}" for line in skipped[:_MAX_WARNINGS]]
         if len(skipped) > _MAX_WARNINGS:
             notes.append(f"left out of {ARCHIVE}: {len(skipped) - _MAX_WARNINGS} more entries")
-        found.warnings.extend(map(sandbox.mask.text, notes))
+        found.warnings.extend(map(sandbox._mask.text, notes))
         await self.store.put(ARCHIVE, blob)
         digest = await to_thread.run_sync(blob.digest)
         found._records[ARCHIVE] = Artifact(ARCHIVE, blob.size, digest)

@@ -52,7 +52,6 @@ class Contract:
         params: What it has set.
         env: Plain variables for the install and the agent.
         secret_names: Secret variables, each with the name of its secret.
-        optional_secrets: Those of them that may be missing.
         timeout: The agent's time limit, if the task's is not smaller.
         network: What the agent may reach, if the task allows it too.
         install_command: What `install` runs, under `sh -c` in the bundle.
@@ -70,7 +69,7 @@ class Contract:
     params: Mapping[str, Any] = attrs.Factory(dict)
     env: Mapping[str, str] = attrs.field(factory=dict, converter=variables)
     secret_names: Mapping[str, str] = attrs.Factory(dict)
-    optional_secrets: tuple[str, ...] = ()
+    _optional_secrets: tuple[str, ...] = ()
     timeout: float | None = attrs.field(default=None, converter=optional(seconds))
     network: Network = attrs.field(default="open", converter=as_network)
     install_command: str = attrs.field(default="", converter=text)
@@ -134,7 +133,7 @@ class Contract:
             params={**self.params, **self._checked(params, model)},
             env={name: value for name, value in {**self.env, **env}.items() if name not in named},
             secret_names=kept | named,
-            optional_secrets=tuple(name for name in self.optional_secrets if name not in named),
+            optional_secrets=tuple(name for name in self._optional_secrets if name not in named),
             **{name: value for name, value in plain.items() if value is not None},
         )
         return configured if bundle is None else configured._with_bundle(bundle)
@@ -180,8 +179,8 @@ class Contract:
         the `gateway` that the agent will run with, to keep the keys that it stands in for out.
         """
         names = self._proxy.not_supplied(self.secret_names) if gateway else self.secret_names
-        values = (await resolve(names, secrets, optional=self.optional_secrets)).values
-        sandbox.mask = sandbox.mask.including(values.values())
+        values = await resolve(names, secrets, optional=self._optional_secrets)
+        sandbox._mask = sandbox._mask.including(values.values())
         if self.bundle or self.install_command:
             folder, name = posixpath.split(self.bundle_path)
             inside = (attrs.evolve(item, path=f"{name}/{item.path}") for item in self.bundle.walk())
@@ -228,11 +227,11 @@ class Contract:
             Launch(
                 cwd=workdir,
                 secret_names=self.secret_names,
-                optional_secrets=self.optional_secrets,
+                optional_secrets=self._optional_secrets,
                 timeout=min(limits, default=DEFAULT_TIMEOUT),
                 network=intersect(self.network, task.sandbox.network),
                 carry=tuple(path.removeprefix(f"{workdir}/") for path in task.carry),
-                protect=task.protected,
+                protect=task._protected,
                 proxy=self._proxy,
                 keep_processes=task.grading == "in_place",
             ),

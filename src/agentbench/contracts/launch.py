@@ -1,6 +1,7 @@
 """One agent's run on one task, as plain data, and running it."""
 
 import json
+import shlex
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
@@ -13,7 +14,7 @@ from agentbench._values import within
 from agentbench.artifacts import Outputs
 from agentbench.contracts import returned_patch
 from agentbench.errors import EngineError, NotFoundError, SandboxError, SandboxLostError, SetupError
-from agentbench.gateway import Gateway, ProxyRules, Session, Usage
+from agentbench.gateway import Gateway, GatewaySession, ProxyRules, Usage
 from agentbench.outcomes import Baseline, Ending, Failure, Outcome
 from agentbench.sandbox import Sandbox
 from agentbench.sandbox.network import Network
@@ -26,31 +27,17 @@ _MAX_NOTE = 64 << 10
 _CACHES = ("__pycache__", ".pytest_cache")
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, repr=False)
 class Launch:
-    """All that is needed to run an agent on a task. What is peculiar to a dialect is data here.
+    """How to run an agent on a task. `Contract.launch` makes these.
 
     Attributes:
         command: The agent's argv.
         cwd: Where it starts.
         env: Its plain variables.
         secret_names: Its secret variables, each with its secret's name.
-        optional_secrets: Those of them that may be missing.
         timeout: Its time limit, in seconds.
         network: What it may reach, besides the gateway.
-        proxy: How the gateway looks to it.
-        needs_gateway: Whether it has no other way to a model.
-        files: What is written first, by absolute path.
-        folders: What it must be able to write to.
-        before: An argv that runs before it.
-        after: An argv that runs once it has ended.
-        ignore: Gitignore patterns for changes that are not part of its work.
-        carry: Paths outside the working folder, or `.git`, whose changes are.
-        protect: The task's protected patterns.
-        keep_processes: Whether what it started lives on, for grading in place.
-        patch_file: Where it leaves a diff that replaces its edits.
-        error_file: Where it may explain a failure, as JSON with a `message`.
-        trajectory_ref_file: Where it may name its trace.
         outputs: For `ArtifactCollector.collect`.
         journals: For `JournalParser.read`.
         warnings: What is known beforehand to be doubtful.
@@ -58,27 +45,32 @@ class Launch:
 
     command: tuple[str, ...] = ()
     cwd: str
-    env: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    env: Mapping[str, str] = attrs.Factory(dict)
     secret_names: Mapping[str, str] = attrs.Factory(dict)
-    optional_secrets: tuple[str, ...] = ()
     timeout: float
     network: Network = "open"
-    proxy: ProxyRules = attrs.field(factory=ProxyRules, repr=False)
-    needs_gateway: bool = False
-    files: tuple[Entry, ...] = attrs.field(default=(), repr=False)
-    folders: tuple[str, ...] = ()
-    before: tuple[str, ...] = attrs.field(default=(), repr=False)
-    after: tuple[str, ...] = attrs.field(default=(), repr=False)
-    ignore: tuple[str, ...] = ()
-    carry: tuple[str, ...] = ()
-    protect: tuple[str, ...] = attrs.field(default=(), repr=False)
-    keep_processes: bool = False
-    patch_file: str | None = None
-    error_file: str | None = None
-    trajectory_ref_file: str | None = None
     outputs: Outputs = attrs.Factory(Outputs)
     journals: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    # What is peculiar to a dialect or a task is data too.
+    _optional_secrets: tuple[str, ...] = ()
+    _proxy: ProxyRules = attrs.Factory(ProxyRules)
+    _needs_gateway: bool = False  # It has no other way to a model.
+    _files: tuple[Entry, ...] = ()  # Written first, by absolute path.
+    _folders: tuple[str, ...] = ()  # It must be able to write to these.
+    _before: tuple[str, ...] = ()  # An argv, as is the next.
+    _after: tuple[str, ...] = ()
+    _ignore: tuple[str, ...] = ()  # Patterns for changes that are no part of its work.
+    _carry: tuple[str, ...] = ()
+    _protect: tuple[str, ...] = ()
+    _keep_processes: bool = False  # For grading in place.
+    _patch_file: str | None = None  # Where it leaves a diff that replaces its edits.
+    _error_file: str | None = None  # Where it may explain a failure, as JSON with a `message`.
+    _trajectory_ref_file: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Launch {shlex.join(self.command)[:200]} in {self.cwd}>"
 
     async def run(
         self,
@@ -93,23 +85,21 @@ class Launch:
         What goes wrong once the agent has started is in the outcome, unless the engine is unwell.
         `on_spend` is called whenever the gateway's count changes.
         """
-        names = self.proxy.not_supplied(self.secret_names) if gateway else self.secret_names
-        values = (await resolve(names, secrets, optional=self.optional_secrets)).values
-        sandbox.mask = sandbox.mask.including(
+        names = self._proxy.not_supplied(self.secret_names) if gateway else self.secret_names
+        values = await resolve(names, secrets, optional=self._optional_secrets)
+        sandbox._mask = sandbox._mask.including(
             [*values.values(), gateway.api_key if gateway else ""]
         )
         at_root = sandbox.workdir == "/"  # Then only what is carried is compared.
         carry = [
-            p for p in self.carry if p[0] == "/" and (at_root or not within(p, sandbox.workdir))
+            p for p in self._carry if p[0] == "/" and (at_root or not within(p, sandbox.workdir))
         ]
         baseline = await Baseline.take(sandbox, carry)
         await self._place(sandbox)
         env, session = {**sandbox.env, **self.env, **values}, None
         async with AsyncExitStack() as stack:
             if gateway:
-                session = await stack.enter_async_context(
-                    gateway.serve(self.proxy, on_call=on_spend)
-                )
+                session = await stack.enter_async_context(gateway._serve(self._proxy, on_spend))
             origin = await sandbox.set_network(
                 self.network, gateway_port=session.port if session else None
             )
@@ -125,13 +115,13 @@ class Launch:
         if session:
             return await _with_usage(outcome, session, sandbox)
         note = "there is no gateway, so the agent had no model to call: pass gateway="
-        return _warned(outcome, note) if self.needs_gateway else outcome
+        return _warned(outcome, note) if self._needs_gateway else outcome
 
     async def _place(self, sandbox: Sandbox) -> None:
-        await grant(sandbox, *self.folders)
-        await put(sandbox, self.files)
-        if self.before:
-            result = await sandbox.exec(self.before, timeout=900)
+        await grant(sandbox, *self._folders)
+        await put(sandbox, self._files)
+        if self._before:
+            result = await sandbox.exec(self._before, timeout=900)
             if not result.ok:
                 raise SetupError(f"readying the sandbox {result.describe()}", result.stderr)
 
@@ -155,7 +145,7 @@ class Launch:
             )
         outcome = attrs.evolve(outcome, duration=time.monotonic() - started, warnings=self.warnings)
         try:
-            if not (self.keep_processes or outcome.error):
+            if not (self._keep_processes or outcome.error):
                 await sandbox.kill_all()
         except EngineError:
             raise
@@ -164,24 +154,24 @@ class Launch:
         return attrs.evolve(outcome, refused_hosts=sandbox.refused_hosts)
 
     async def _work(self, sandbox: Sandbox, baseline: Baseline, outcome: Outcome) -> Outcome:
-        ignore = (*_CACHES, *self.ignore, *(() if ".git" in self.carry else ("/.git",)))
+        ignore = (*_CACHES, *self._ignore, *(() if ".git" in self._carry else ("/.git",)))
         try:
-            if self.after:
-                await sandbox.exec(self.after, cwd="/", timeout=900, bashrc=False)
-            explanation = await _explanation(sandbox, self.error_file)
-            if self.patch_file:
+            if self._after:
+                await sandbox.exec(self._after, cwd="/", timeout=900, bashrc=False)
+            explanation = await _explanation(sandbox, self._error_file)
+            if self._patch_file:
                 error, warnings = await returned_patch.replace_edits(
-                    sandbox, baseline, self.patch_file, explanation, ignore
+                    sandbox, baseline, self._patch_file, explanation, ignore
                 )
                 outcome = attrs.evolve(_warned(outcome, *warnings), error=error)
             elif explanation:
                 outcome = _warned(outcome, f"the agent reported an error: {explanation['message']}")
             now = await baseline.again(sandbox)
-            changes, left_out = await baseline.changes_to(now, ignore=ignore, mask=sandbox.mask)
+            changes, left_out = await baseline.changes_to(now, ignore=ignore, mask=sandbox._mask)
             undo = await baseline.undo(
-                now, await to_thread.run_sync(changes.matching, self.protect)
+                now, await to_thread.run_sync(changes.matching, self._protect)
             )
-            reference = (await _note(sandbox, self.trajectory_ref_file)).strip() or None
+            reference = (await _note(sandbox, self._trajectory_ref_file)).strip() or None
         except EngineError:
             raise
         except SandboxError as error:
@@ -189,7 +179,7 @@ class Launch:
         skipped = sorted(set(now.skipped) - set(baseline.skipped))
         return _warned(
             attrs.evolve(
-                outcome, changes=changes, undo=undo, trajectory_ref=reference, mask=sandbox.mask
+                outcome, changes=changes, trajectory_ref=reference, _undo=undo, _mask=sandbox._mask
             ),
             *(f"left out of the changes: {line}" for line in skipped[:20]),
             *(f"too large for the patch, though graded: {path}" for path in left_out[:20]),
@@ -200,9 +190,9 @@ def _with_stand_in(env: Mapping[str, str], key: str, stand_in: str) -> dict[str,
     return {name: stand_in if value == key else value for name, value in env.items()}
 
 
-async def _with_usage(outcome: Outcome, session: Session, sandbox: Sandbox) -> Outcome:
-    calls = await to_thread.run_sync(session.calls, sandbox.mask)
-    outcome = attrs.evolve(_warned(outcome, *session.warnings), usage=session.usage, calls=calls)
+async def _with_usage(outcome: Outcome, session: GatewaySession, sandbox: Sandbox) -> Outcome:
+    calls = await to_thread.run_sync(session._calls, sandbox._mask)
+    outcome = attrs.evolve(_warned(outcome, *session.warnings), usage=session.usage, _calls=calls)
     if failure := session.provider_failure:
         return attrs.evolve(outcome, error=Failure("provider", "infrastructure", failure))
     return outcome
@@ -227,7 +217,7 @@ async def _note(sandbox: Sandbox, path: str | None) -> str:
         raise
     except (SandboxError, NotFoundError):
         return ""
-    return sandbox.mask(data).decode("utf-8-sig", errors="replace")
+    return sandbox._mask(data).decode("utf-8-sig", errors="replace")
 
 
 async def _explanation(sandbox: Sandbox, path: str | None) -> dict[str, str]:

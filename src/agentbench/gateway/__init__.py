@@ -2,7 +2,7 @@
 
 from agentbench.gateway.gateway import Gateway
 from agentbench.gateway.rules import ProxyRules, Refusal
-from agentbench.gateway.session import Session
+from agentbench.gateway.session import GatewaySession
 from agentbench.gateway.usage import Call, Usage
 
-__all__ = ["Call", "Gateway", "ProxyRules", "Refusal", "Session", "Usage"]
+__all__ = ["Call", "Gateway", "GatewaySession", "ProxyRules", "Refusal", "Usage"]

@@ -13,7 +13,7 @@ from agentbench.errors import InputError
 from agentbench.gateway.prices import Price, dollars, price_list
 from agentbench.gateway.provider import Provider
 from agentbench.gateway.rules import ProxyRules
-from agentbench.gateway.session import Session
+from agentbench.gateway.session import GatewaySession
 from agentbench.gateway.usage import Usage
 
 
@@ -56,17 +56,14 @@ class Gateway:
     prices: dict[str, Price] = attrs.field(default=None, converter=price_list, hash=False)
 
     def serve(
-        self, rules: ProxyRules | None = None, *, on_call: Callable[[Usage], object] | None = None
-    ) -> AbstractAsyncContextManager[Session]:
+        self, *, on_call: Callable[[Usage], object] | None = None
+    ) -> AbstractAsyncContextManager[GatewaySession]:
         """Serve one trial on a loopback port, for the length of an `async with` block.
 
         `on_call` is given the running `Usage` after each call. Calls that are under way when
         the block ends are counted too.
         """
-        from agentbench.gateway.server import serve
-
-        rules = rules or ProxyRules()
-        return serve(self._provider(), rules, rules.cap(self), on_call)
+        return self._serve(ProxyRules(), on_call)
 
     async def complete(
         self, model: str, messages: Sequence[Mapping[str, Any]], **options: Any
@@ -83,6 +80,13 @@ class Gateway:
 
         body = {**options, "model": model, "messages": list(map(dict, messages)), "stream": False}
         return await complete(self._provider(), self.max_cost_usd, body)
+
+    def _serve(
+        self, rules: ProxyRules, on_call: Callable[[Usage], object] | None
+    ) -> AbstractAsyncContextManager[GatewaySession]:
+        from agentbench.gateway.server import serve
+
+        return serve(self._provider(), rules, rules.cap(self), on_call)
 
     def _provider(self) -> Provider:
         return Provider(self.base_url, self.api_key, self.prices)

@@ -7,7 +7,7 @@ from agentbench.gateway.usage import Usage
 from agentbench.secrets.mask import Mask
 
 
-class Session:
+class GatewaySession:
     """One trial's use of a gateway. Its measurements stay readable after it has ended.
 
     Attributes:
@@ -49,9 +49,9 @@ class Session:
         """Reasons to doubt `usage` or the cap."""
         return self._ledger.warnings
 
-    def calls(self, mask: Mask | None = None) -> Blob:
+    def _calls(self, mask: Mask) -> Blob:
         """One `Call` per line, as JSON, with the real key and the secrets of `mask` hidden.
 
-        This reads the whole record: for a long one, call it in a thread.
+        This blocks.
         """
-        return self._ledger.log.masked((mask or Mask()).including([self._ledger.provider.key]))
+        return self._ledger.log.masked(mask.including([self._ledger.provider.key]))

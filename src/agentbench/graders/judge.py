@@ -129,10 +129,10 @@ class ModelJudge:
         self, submission: Submission, files: dict[str, bytes | None]
     ) -> tuple[str, list[str]]:
         outcome, cut = submission.outcome, []
-        mask = submission.sandbox.mask.including([self.gateway.api_key])
+        mask = submission.sandbox._mask.including([self.gateway.api_key])
 
         def shown(name: str, data: bytes, limit: int = self.max_bytes) -> str:
-            data = outcome.mask(mask(data))  # Before any cut, which could split a secret.
+            data = outcome._mask(mask(data))  # Before any cut, which could split a secret.
             if len(data) > limit:
                 data = clip(data, limit)
                 cut.append(name)
@@ -144,7 +144,7 @@ class ModelJudge:
             "patch": shown("patch", outcome.changes.patch.encode()),
             "answer": shown("answer", outcome.stdout),
             "files": {
-                outcome.mask.text(mask.text(path)): None
+                outcome._mask.text(mask.text(path)): None
                 if data is None
                 else shown(path, data, share)
                 for path, data in files.items()

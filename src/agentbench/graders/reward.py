@@ -52,7 +52,7 @@ class RewardFile:
 
     async def grade(self, submission: Submission) -> Grade:
         sandbox, agent = impersonal(submission.sandbox), submission.sandbox.owner[0]
-        user, script = self.user or sandbox.image.user, f"/tests/{self.script}"
+        user, script = self.user or sandbox._image.user, f"/tests/{self.script}"
         steps = scripts.source(__package__, "reward.sh")
         if self.files:
             await chore(sandbox, steps, "clear")

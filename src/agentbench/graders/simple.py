@@ -60,7 +60,7 @@ class FileContent:
             return verdict(False, str(error))
         if await to_thread.run_sync(self._accepts, content):
             return verdict(True, f"{self.path} has the expected content")
-        found = submission.sandbox.mask(content)[:200]
+        found = submission.sandbox._mask(content)[:200]
         return verdict(False, f"{self.path} holds {found!r}, not {self.expected[:200]!r}")
 
     def _accepts(self, content: bytes) -> bool:
@@ -81,6 +81,6 @@ class Answer:
     async def grade(self, submission: Submission) -> Grade:
         text = submission.outcome.stdout.decode(errors="replace")
         answer = text.strip().rpartition("\n")[2].strip()
-        if answer == submission.outcome.mask.text(self.expected):  # As stdout is masked.
+        if answer == submission.outcome._mask.text(self.expected):  # As stdout is masked.
             return verdict(True, "the answer is right")
         return verdict(False, f"the answer is {answer[:200]!r}, not {self.expected!r}")

@@ -56,13 +56,13 @@ class JournalParser:
         for path in strings(paths):
             try:
                 data = await sandbox.read_file(path, limit=MAX_JSON_BYTES, follow_links=False)
-                return await to_thread.run_sync(_parse, data, path, sandbox.mask)
+                return await to_thread.run_sync(_parse, data, path, sandbox._mask)
             except NotFoundError:
                 continue
             except JournalError as error:
-                problems = _shown(error.faults, sandbox.mask)
+                problems = _shown(error.faults, sandbox._mask)
             except (NotAFileError, TooLargeError) as error:
-                problems = _shown([error], sandbox.mask)
+                problems = _shown([error], sandbox._mask)
             message = "a journal was ignored: " + "; ".join(problems)
             if warn is None:
                 warnings.warn(message, AgentBenchWarning, stacklevel=2)

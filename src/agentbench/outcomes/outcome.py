@@ -58,7 +58,7 @@ class Outcome:
     warnings: tuple[str, ...] = ()
     duration: float = 0.0
     # The gateway's log, and what puts the protected files back for grading in place.
-    calls: Blob | None = attrs.field(default=None, eq=False, repr=False)
-    undo: Changes = attrs.field(factory=Changes, eq=False, repr=False)
+    _calls: Blob | None = attrs.field(default=None, alias="_calls", eq=False, repr=False)
+    _undo: Changes = attrs.field(factory=Changes, alias="_undo", eq=False, repr=False)
     # The agent's secrets, which its files may hold, for a grader that sends those files elsewhere.
-    mask: Mask = attrs.field(factory=Mask, eq=False, repr=False)
+    _mask: Mask = attrs.field(factory=Mask, alias="_mask", eq=False, repr=False)

@@ -16,13 +16,13 @@ from agentbench.errors import RunError
 from agentbench.gateway import Gateway
 from agentbench.ray.nodes import Nodes
 from agentbench.ray.session import Session
-from agentbench.runs.remote import Ended, RemoteRunner, Runner, remote_driver
+from agentbench.runs.remote import Ended, RemoteRunner, RunOrder, remote_driver
 from agentbench.sandbox import SandboxDriver
 from agentbench.secrets import Secrets
 from agentbench.stores import S3Store, Store, StoreLike, as_store
 from agentbench.tasks import Task
-from agentbench.trials import TrialResult, preflight
-from agentbench.trials.folders import new_run_id
+from agentbench.trials import TrialResult
+from agentbench.trials.order import checked_order
 
 
 def _amount(value: float) -> float:
@@ -62,20 +62,12 @@ class RayRunner(RemoteRunner):
     ) -> TrialResult:
         """`run_trial` on one of the nodes, in a worker that is started for it."""
         self._check(kept := None if store is None else as_store(store))
-        assert kept is not None
-        driver = driver or remote_driver(task)
-        checked = await preflight.check(contract, [(task, driver)], secrets, gateway)
-        async with self._serving(contract, [task], reuse_install=False, recorded=False) as (run, _):
-            return await run(
-                contract,
-                task,
-                driver=driver,
-                store=kept,
-                run_id=new_run_id() if run_id is None else run_id,
-                attempt=attempt,
-                secrets=checked.secrets,
-                gateway=gateway,
-            )
+        order = await checked_order(
+            contract, task, driver, kept, run_id, attempt, secrets, gateway, remote_driver
+        )
+        serving = self._serving(order.contract, [order.task], reuse_install=False, recorded=False)
+        async with serving as (run, _):
+            return await run(order)
 
     def _check(self, store: Store | None) -> None:
         faults = []
@@ -99,7 +91,7 @@ class RayRunner(RemoteRunner):
         *,
         reuse_install: bool,
         recorded: bool = True,
-    ) -> AsyncIterator[tuple[Runner, Ended]]:
+    ) -> AsyncIterator[tuple[RunOrder, Ended]]:
         nodes = Nodes(self.resource, self.per_trial, recorded)
         if not await nodes.survey():
             raise RunError(

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 from anyio import to_thread
@@ -13,15 +12,12 @@ from agentbench.errors import AgentBenchError, InfrastructureError, RunError
 from agentbench.outcomes import Failure
 from agentbench.ray.nodes import LOST, Nodes
 from agentbench.ray.parcels import Packer, Parcel
-from agentbench.sandbox import SandboxDriver
-from agentbench.stores import Store
 from agentbench.tasks import Task
 from agentbench.trials import TrialResult
-from agentbench.trials.folders import Folder, task_key, trial_prefix
 from agentbench.trials.installs import install_key
+from agentbench.trials.order import Order, fingerprints_of
 from agentbench.trials.records import Records
 from agentbench.trials.result import is_final
-from agentbench.trials.trial import fingerprints_of
 
 
 @attrs.frozen
@@ -51,39 +47,21 @@ class Session:
             for task in {task.id: task for task in planned}.values()
         }
 
-    async def run(
-        self,
-        contract: Contract,
-        task: Task,
-        *,
-        driver: SandboxDriver,
-        store: Store,
-        run_id: str,
-        attempt: int,
-        **options: Any,
-    ) -> TrialResult:
-        sent = self._tasks[task.id]
-        folder = Folder(store, trial_prefix(run_id, task.key or task_key(task.id), attempt))
-        options.update(store=store, run_id=run_id, attempt=attempt, fingerprints=sent.fingerprints)
+    async def run(self, order: Order) -> TrialResult:
+        sent = self._tasks[order.task.id]
+        rest = attrs.asdict(attrs.evolve(order, fingerprints=sent.fingerprints), recurse=False)
         async with self._nodes.place() as node:
-            packed = await to_thread.run_sync(self._packer.pack, driver, "the driver")
-            call = node.worker.run.remote(
-                [self._contract, sent.parcel, packed], sent.group, options
-            )
+            driver = await to_thread.run_sync(self._packer.pack, order.driver, "the driver")
+            parcels = {"contract": self._contract, "task": sent.parcel, "driver": driver}
+            call = node.worker.run.remote(rest | parcels, sent.group)
             try:
                 answer: TrialResult | AgentBenchError = await call
             except RayTaskError as error:
-                raise RunError(f"the node {node.address} cannot run {task.id}: {error}") from error
+                message = f"the node {node.address} cannot run {order.task.id}: {error}"
+                raise RunError(message) from error
             except LOST as error:
                 self._nodes.forget(node)
-                blank = TrialResult(
-                    task_id=task.id,
-                    attempt=attempt,
-                    run_id=run_id,
-                    agent=contract.name,
-                    model=contract.model,
-                )
-                return await _as_left(folder, blank, f"the node {node.address} was lost: {error}")
+                return await _as_left(order, f"the node {node.address} was lost: {error}")
             except RayError as error:
                 raise InfrastructureError(f"Ray failed on {node.address}: {error}") from error
         if isinstance(answer, AgentBenchError):
@@ -103,11 +81,11 @@ def _hiding_its_folders(task: Task) -> Task:
     return attrs.evolve(task, sandbox=spec)
 
 
-async def _as_left(folder: Folder, blank: TrialResult, message: str) -> TrialResult:
+async def _as_left(order: Order, message: str) -> TrialResult:
     """A trial as a lost node left it in the store, with what it had spent."""
-    earlier = await Records(folder).earlier()
+    earlier = await Records(order.folder).earlier()
     if earlier.result and is_final(earlier.result):
         return earlier.result
     failure = Failure("node", "infrastructure", message)
-    result = earlier.ended or blank
-    return attrs.evolve(result, error=failure, tries=tuple(earlier.tries), folder=folder)
+    result = earlier.ended or order.blank()
+    return attrs.evolve(result, error=failure, tries=tuple(earlier.tries))

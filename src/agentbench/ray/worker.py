@@ -12,7 +12,8 @@ from agentbench.stores import Store
 from agentbench.trials import TrialResult
 from agentbench.trials.folders import Folder, run_prefix
 from agentbench.trials.installs import Installs
-from agentbench.trials.trial import run_sharing
+from agentbench.trials.order import Order
+from agentbench.trials.trial import run_order
 
 
 class Worker:
@@ -27,13 +28,11 @@ class Worker:
     async def ready(self) -> None:
         """Returns once the actor has started."""
 
-    async def run(
-        self, parcels: list[Parcel], group: int | None, options: dict[str, Any]
-    ) -> TrialResult | AgentBenchError:
-        """An error is returned, as Ray would raise it under a class of its own."""
+    async def run(self, fields: dict[str, Any], group: int | None) -> TrialResult | AgentBenchError:
+        """`fields` are an order's. An error is returned, since Ray would change its class."""
         if self._closed:
             return RunError("the run has ended")
-        self._running.add(trial := asyncio.create_task(self._run(parcels, group, options)))
+        self._running.add(trial := asyncio.create_task(self._run(fields, group)))
         try:
             return await trial
         except AgentBenchError as error:
@@ -51,15 +50,13 @@ class Worker:
         await asyncio.gather(*map(abandon, self._running))
         await asyncio.gather(*map(self.drop, self._installs))
 
-    async def _run(
-        self, parcels: list[Parcel], group: int | None, options: dict[str, Any]
-    ) -> TrialResult:
+    async def _run(self, fields: dict[str, Any], group: int | None) -> TrialResult:
         if self._unproven:
-            await _prove_shared(options["store"], options["run_id"])
+            await _prove_shared(fields["store"], fields["run_id"])
             self._unproven = False
-        contract, task, driver = [await parcel.open() for parcel in parcels]
+        opened = {name: await it.open() for name, it in fields.items() if isinstance(it, Parcel)}
         installs = None if group is None else self._installs[group]
-        return await run_sharing(installs, contract, task, driver=driver, **options)
+        return await run_order(Order(**fields | opened), installs)
 
 
 async def _prove_shared(store: Store, run_id: str) -> None:

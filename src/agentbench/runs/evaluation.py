@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, nullcontext
 
 from anyio import to_thread
@@ -15,7 +15,7 @@ from agentbench.runs.budget import Budget
 from agentbench.runs.lock import writing
 from agentbench.runs.progress import showing
 from agentbench.runs.record import RunRecord
-from agentbench.runs.remote import Ended, RemoteRunner, Runner, remote_driver
+from agentbench.runs.remote import Ended, RemoteRunner, RunOrder, remote_driver
 from agentbench.runs.run import Run
 from agentbench.runs.schedule import Job, Schedule, account
 from agentbench.runs.stored import Stored, read_run
@@ -26,9 +26,11 @@ from agentbench.tasks import Task
 from agentbench.trials import TrialResult, preflight
 from agentbench.trials.folders import new_run_id, run_prefix
 from agentbench.trials.installs import Installs
+from agentbench.trials.order import Order
 from agentbench.trials.result import is_final
-from agentbench.trials.trial import run_sharing
+from agentbench.trials.trial import run_order
 
+Runner = Callable[..., Awaitable[TrialResult]]
 logger = logging.getLogger("agentbench")
 
 
@@ -82,12 +84,25 @@ async def evaluate(
     kept = None if store is None else as_store(store)
     if isinstance(runner, RemoteRunner):
         runner._check(kept)
-    choose = remote_driver if isinstance(runner, RemoteRunner) else None
+    choose = remote_driver if isinstance(runner, RemoteRunner) else preflight.default_driver
     pairs = await plan.with_drivers(tasks, driver, choose)
     contract = preflight.apart_from(kept, contract, "bundle")
     pairs = [(preflight.apart_from(kept, task, "workspace"), chosen) for task, chosen in pairs]
-    secrets = (await preflight.check(contract, pairs, secrets, gateway)).secrets
+    declared, mask = await preflight.check(contract, pairs, secrets, gateway)
     cap = await _cap(contract, pairs[0][0], gateway) if budget else 0
+
+    def order(job: Job, store: Store) -> Order:
+        return Order(
+            contract=contract,
+            task=job.task,
+            driver=job.driver,
+            store=store,
+            run_id=run_id,
+            attempt=job.known.attempt,
+            gateway=gateway,
+            secrets=declared,
+            mask=mask,
+        )
 
     async with nullcontext() if kept is None else writing(kept, run_id):
         stored = Stored() if kept is None else await read_run(kept, run_id)
@@ -105,22 +120,9 @@ async def evaluate(
         logger.info("run %s: %d trials to run, %d stored", run_id, len(jobs), len(done))
 
         async with _running(runner, contract, jobs, reuse_install) as (run_one, ended):
-
-            async def go(job: Job, store: Store) -> TrialResult:
-                return await run_one(
-                    contract,
-                    job.task,
-                    driver=job.driver,
-                    store=store,
-                    run_id=run_id,
-                    attempt=job.known.attempt,
-                    secrets=secrets,
-                    gateway=gateway,
-                )
-
             with showing(run_id, done, len(jobs), shown=progress) as show:
                 schedule = Schedule(
-                    go=go,
+                    go=lambda job, store: run_one(order(job, store)),
                     store=kept,
                     retries=retries,
                     show=show,
@@ -135,7 +137,7 @@ async def evaluate(
 @asynccontextmanager
 async def _running(
     runner: Runner | None, contract: Contract, jobs: Sequence[Job], reuse_install: bool
-) -> AsyncIterator[tuple[Runner, Ended | None]]:
+) -> AsyncIterator[tuple[RunOrder, Ended | None]]:
     """What runs the trials, and what to tell when each has ended for good."""
     if isinstance(runner, RemoteRunner):
         planned = [job.task for job in jobs]
@@ -143,12 +145,17 @@ async def _running(
             yield both
     elif runner is not None:
         async with runner if isinstance(runner, AbstractAsyncContextManager) else nullcontext():
-            yield runner, None
+            yield functools.partial(_hand_over, runner), None
     elif reuse_install:
         async with aclosing(Installs(job.task for job in jobs)) as installs:
-            yield functools.partial(run_sharing, installs), installs.done
+            yield functools.partial(run_order, installs=installs), installs.done
     else:
-        yield functools.partial(run_sharing, None), None
+        yield run_order, None
+
+
+async def _hand_over(runner: Runner, order: Order) -> TrialResult:
+    options = ("driver", "store", "run_id", "attempt", "secrets", "gateway")
+    return await runner(order.contract, order.task, **{o: getattr(order, o) for o in options})
 
 
 def _check_kinds(budget: object, on_result: object, runner: object) -> None:
@@ -163,7 +170,7 @@ def _check_kinds(budget: object, on_result: object, runner: object) -> None:
 
 async def _cap(contract: Contract, task: Task, gateway: Gateway | None) -> float:
     launch = await to_thread.run_sync(plan.launch_of, contract, task)
-    if gateway is None or (cap := launch.proxy.cap(gateway)) is None:
+    if gateway is None or (cap := launch._proxy.cap(gateway)) is None:
         raise RunError(
             "a budget needs a cap for each trial, to know whether the next one fits:"
             " pass gateway=Gateway(max_cost_usd=)"

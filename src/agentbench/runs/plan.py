@@ -1,8 +1,7 @@
 """What a run is to do, and whether that agrees with what it has stored."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 from anyio import to_thread
@@ -19,7 +18,7 @@ from agentbench.sandbox import SandboxDriver
 from agentbench.sandbox.spec import DEFAULT_WORKDIR
 from agentbench.tasks import Task
 from agentbench.trials import TrialResult, preflight
-from agentbench.trials.folders import hashed_key, task_key
+from agentbench.trials.folders import hashed_key, key_of
 
 Pairs = Sequence[tuple[Task, SandboxDriver]]
 _MAX_FAULTS = 20
@@ -39,7 +38,7 @@ def check_counts(**counts: tuple[int, int]) -> None:
 async def with_drivers(
     tasks: Task | Iterable[Task],
     driver: SandboxDriver | None,
-    choose: Callable[[Task], SandboxDriver] | None = None,
+    choose: preflight.Choose = preflight.default_driver,
 ) -> Pairs:
     """Refuse a list that no run can have, and give each task its driver."""
     listed = await to_thread.run_sync(_checked, tasks)
@@ -49,7 +48,7 @@ async def with_drivers(
     needs = await to_thread.run_sync(lambda: [tuple(local.check(t.sandbox)) for t in listed])
     for need, task in zip(needs, listed, strict=True):
         if need not in chosen:
-            chosen[need] = choose(task) if choose else await preflight.default_driver(task)
+            chosen[need] = await choose(task)
     return [(task, chosen[need]) for need, task in zip(needs, listed, strict=True)]
 
 
@@ -72,15 +71,14 @@ def _checked(tasks: Task | Iterable[Task]) -> list[Task]:
 
 def with_keys(pairs: Pairs, stored: Mapping[str, str]) -> Pairs:
     """Give each task a folder of its own, also where a disk ignores case. Stored ones stay."""
-    wanted = {task.id: task.key or task_key(task.id) for task, _ in pairs} | dict(stored)
+    wanted = {task.id: key_of(task) for task, _ in pairs} | dict(stored)
     counts = Counter(key.lower() for key in wanted.values())
 
     def keyed(task: Task) -> Task:
         key = wanted[task.id]
-        is_unfit = counts[key.lower()] > 1 or re.search(r"^[._]|/|__attempt-", key)
-        if is_unfit and task.id not in stored:
+        if counts[key.lower()] > 1 and task.id not in stored:
             key = hashed_key(task.id)
-        return task if key == (task.key or task_key(task.id)) else attrs.evolve(task, key=key)
+        return task if key == key_of(task) else attrs.evolve(task, _key=key)
 
     return [(keyed(task), driver) for task, driver in pairs]
 
@@ -126,7 +124,7 @@ def task_record(task: Task, conditions: Mapping[str, str]) -> TaskRecord:
         grading += f", network {_hosts(task.grading_network)}"
     return TaskRecord(
         id=task.id,
-        key=task.key or task_key(task.id),
+        key=key_of(task),
         conditions={**conditions, "grading": grading},
         fingerprints=own,
     )
@@ -135,7 +133,7 @@ def task_record(task: Task, conditions: Mapping[str, str]) -> TaskRecord:
 def _conditions(
     launch: Launch, task: Task, driver: SandboxDriver, gateway: Gateway | None
 ) -> dict[str, str]:
-    spec, cap = task.sandbox, launch.proxy.cap(gateway) if gateway else None
+    spec, cap = task.sandbox, launch._proxy.cap(gateway) if gateway else None
     limits = {
         "{:g} s": launch.timeout,
         "{:g} cpus": spec.cpus,

@@ -1,6 +1,5 @@
 """Stored work, graded again or put back in a sandbox."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
@@ -29,6 +28,7 @@ from agentbench.trials.blame import blame, judge
 from agentbench.trials.folders import Folder, Nowhere, new_run_id, run_prefix
 from agentbench.trials.records import GRADER_LOG, OUTCOME, RESULT, Records
 from agentbench.trials.result import masked
+from agentbench.trials.stopwatch import Stopwatch
 
 
 async def regrade(
@@ -193,16 +193,16 @@ async def _regraded(
 async def _graded(
     job: Job, result: TrialResult, outcome: Outcome, records: Records, checked: preflight.Checked
 ) -> TrialResult:
-    started, grade = time.monotonic(), None
+    watch, grade = Stopwatch({**result.timings, "grade": 0}), None
     try:
-        grade, error = await judge(job.task, outcome, job.driver, None, checked.secrets)
+        with watch.timing("grade"):
+            grade, error = await judge(job.task, outcome, job.driver, None, checked.secrets)
         log, grade = grade.log, attrs.evolve(grade, log=b"")
     except (AgentBenchError, OSError) as cause:
         log, error = getattr(cause, "log", b""), blame(cause, "grade")
-    timings = {**result.timings, "grade": round(time.monotonic() - started, 4), "total": 0}
-    timings["total"] = round(sum(timings.values()), 4)
     await records.save({GRADER_LOG: await to_thread.run_sync(checked.mask, log)})
-    return masked(attrs.evolve(result, grade=grade, error=error, timings=timings), checked.mask)
+    result = attrs.evolve(result, grade=grade, error=error, timings=watch.timings())
+    return masked(result, checked.mask)
 
 
 def _records(result: TrialResult) -> Records:
@@ -214,9 +214,7 @@ async def _copied(job: Job, source: TrialResult, folder: Folder) -> TrialResult:
     """The trial as the new run's, with its files but no verdict."""
     if source.folder is not None:
         for key in set(await source.folder.list()) - {OUTCOME, RESULT, GRADER_LOG}:
-            blob = Blob()
-            async for chunk in source.folder.get(key):
-                await blob.append(chunk)
+            blob = await Blob.of(source.folder.get(key))
             await attrs.evolve(folder, patient=True).put(key, blob)
     prints = {**source.fingerprints, "task": await to_thread.run_sync(fingerprint, job.task)}
     return attrs.evolve(

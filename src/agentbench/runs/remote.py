@@ -10,8 +10,9 @@ from agentbench.sandbox import SandboxDriver
 from agentbench.stores import Store
 from agentbench.tasks import Task
 from agentbench.trials import TrialResult
+from agentbench.trials.order import Order
 
-Runner = Callable[..., Awaitable[TrialResult]]
+RunOrder = Callable[[Order], Awaitable[TrialResult]]
 Ended = Callable[[Task], Awaitable[None]]
 
 
@@ -23,10 +24,10 @@ class RemoteRunner(ABC):
     @abstractmethod
     def _serving(
         self, contract: Contract, planned: Sequence[Task], *, reuse_install: bool
-    ) -> AbstractAsyncContextManager[tuple[Runner, Ended]]:
+    ) -> AbstractAsyncContextManager[tuple[RunOrder, Ended]]:
         """What runs a run's trials, and what to call as each ends for good."""
 
 
-def remote_driver(task: Task) -> SandboxDriver:
+async def remote_driver(task: Task) -> SandboxDriver:
     """The default driver, from the task alone: what works on this machine says nothing."""
     return DockerDriver() if LocalDriver().check(task.sandbox) else LocalDriver()

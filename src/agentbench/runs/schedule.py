@@ -21,7 +21,7 @@ from agentbench.stores import Store
 from agentbench.tasks import Task
 from agentbench.trials import TrialResult
 from agentbench.trials.blame import blame
-from agentbench.trials.folders import Folder, task_key, trial_prefix
+from agentbench.trials.folders import Folder, key_of, trial_prefix
 from agentbench.trials.records import OUTCOME
 
 logger = logging.getLogger("agentbench")
@@ -41,8 +41,7 @@ class Job:
     cap: float = 0
 
     def folder(self, store: Store) -> Folder:
-        key = self.task.key or task_key(self.task.id)
-        return Folder(store, trial_prefix(self.known.run_id, key, self.known.attempt))
+        return Folder(store, trial_prefix(self.known.run_id, key_of(self.task), self.known.attempt))
 
 
 def account(store: Store | None, result: TrialResult) -> Hashable:

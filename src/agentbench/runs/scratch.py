@@ -21,13 +21,7 @@ class Scratch:
         if if_absent and key in self._blobs:
             return False
         if "/_trial/" in key:
-            blob = Blob()
-            if isinstance(data, bytes):
-                await blob.append(data)
-            else:
-                async for chunk in data:
-                    await blob.append(chunk)
-            self._blobs[key] = blob
+            self._blobs[key] = await Blob.of(data)
         return True
 
     def get(self, key: str) -> AsyncIterator[bytes]:

@@ -60,8 +60,8 @@ class Sandbox:
         self.env = dict(env or {})
         self.network: Network = as_network(network)
         self.owner = owner
-        self.mask = Mask()
-        self.image = ImageDefaults()
+        self._mask = Mask()
+        self._image = ImageDefaults()
         self._backend = backend
         self._closed = False
 
@@ -103,7 +103,7 @@ class Sandbox:
             env = variables({**self.env, **(env or {})})
         with blaming(InputError, "timeout"):
             limit = None if timeout is None else seconds(timeout)
-        running = Command(self.backend, self.mask, max_output)
+        running = Command(self.backend, self._mask, max_output)
         try:
             return await running.run(
                 words,
@@ -121,7 +121,7 @@ class Sandbox:
     async def read_file(
         self, path: StrPath, *, limit: int = MAX_FILE, follow_links: bool = True
     ) -> bytes:
-        """A file's bytes, or `NotFoundError`, `NotAFileError` or `TooLargeError`."""
+        """A file's bytes, or `NotFoundError`, `IsADirectoryError` or `TooLargeError`."""
         place, room = self._path(path), limit + (1 << 16)  # The tar's headers and padding.
         try:
             tree = await read_tree(self, place, room)

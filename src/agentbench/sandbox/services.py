@@ -16,19 +16,19 @@ def impersonal(sandbox: Sandbox) -> Sandbox:
     """The same sandbox for another user's work: it has that user's home, and uploads are root's."""
     view = copy.copy(sandbox)
     view.env, view.owner = dict(sandbox.env), (0, 0)
-    if sandbox.image.lent_home:
+    if sandbox._image.lent_home:
         view.env.pop("HOME", None)
     return view
 
 
 async def start_entrypoint(sandbox: Sandbox, *, patience: int = 10) -> None:
     """Start the ENTRYPOINT, and give it `patience` seconds to get to its command."""
-    if not sandbox.image.entrypoint:
+    if not sandbox._image.entrypoint:
         return
     script = scripts.source(__package__, "entrypoint.sh")
     result = await impersonal(sandbox).exec(
-        ["/bin/sh", "-c", script, "sh", str(patience), *sandbox.image.entrypoint],
-        user=sandbox.image.user,
+        ["/bin/sh", "-c", script, "sh", str(patience), *sandbox._image.entrypoint],
+        user=sandbox._image.user,
         timeout=600,
         bashrc=False,
     )
@@ -44,7 +44,7 @@ async def await_health(sandbox: Sandbox, check: Healthcheck) -> None:
     while True:
         is_last = anyio.current_time() >= deadline
         result = await view.exec(
-            check.command, user=sandbox.image.user, timeout=check.timeout, bashrc=False
+            check.command, user=sandbox._image.user, timeout=check.timeout, bashrc=False
         )
         if result.ok:
             return

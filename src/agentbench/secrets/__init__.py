@@ -2,6 +2,6 @@
 
 from agentbench.secrets.aws import AwsSecrets
 from agentbench.secrets.mask import Mask
-from agentbench.secrets.source import Resolved, Secrets, SecretSource, resolve
+from agentbench.secrets.source import Secrets, SecretSource, resolve
 
-__all__ = ["AwsSecrets", "Mask", "Resolved", "SecretSource", "Secrets", "resolve"]
+__all__ = ["AwsSecrets", "Mask", "SecretSource", "Secrets", "resolve"]

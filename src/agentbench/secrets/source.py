@@ -5,8 +5,6 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
-import attrs
-
 from agentbench.errors import ContractError, Fault
 
 
@@ -17,17 +15,10 @@ class SecretSource(Protocol):
         """The secret's text, or `None` if there is none by that name."""
 
 
-@attrs.frozen
-class Resolved:
-    """Secrets by variable."""
-
-    values: Mapping[str, str] = attrs.field(repr=False)
-
-
 Secrets = SecretSource | Mapping[str, str] | None
 
 
-class _Fetched(dict[str, str]):
+class _Unprinted(dict[str, str]):
     def __repr__(self) -> str:
         return f"<secrets {sorted(self)}>"
 
@@ -38,15 +29,15 @@ async def fetch(names: Mapping[str, str], source: Secrets) -> Mapping[str, str]:
         found = {name: (source or {}).get(name) for name in (*names.values(), *names)}
     else:
         found = {name: await source.get(name) for name in dict.fromkeys(names.values())}
-    return _Fetched({name: value for name, value in found.items() if value is not None})
+    return _Unprinted({name: value for name, value in found.items() if value is not None})
 
 
 async def resolve(
     names: Mapping[str, str], source: Secrets, *, optional: Collection[str] = ()
-) -> Resolved:
+) -> Mapping[str, str]:
     """Look up each variable's secret, and raise one `ContractError` for all that are missing."""
     known = await fetch(names, source)
-    values, faults = {}, []
+    values, faults = _Unprinted(), []
     for variable, name in names.items():
         try:
             values[variable] = _pick(variable, name, known)
@@ -55,7 +46,7 @@ async def resolve(
                 faults.append(Fault(str(error), key=variable))
     if faults:
         raise ContractError(faults)
-    return Resolved(values)
+    return values
 
 
 def _pick(variable: str, name: str, known: Mapping[str, str | None]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from agentbench.errors import ContractError, TaskError
-from agentbench.secrets.source import Resolved, Secrets, resolve
+from agentbench.secrets.source import Secrets, resolve
 
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
@@ -14,7 +14,9 @@ def referenced(*templates: Mapping[str, str]) -> dict[str, str]:
     return {match[1]: match[1] for match in _matches(*templates)}
 
 
-async def expand(templates: Mapping[str, str], source: Secrets) -> tuple[dict[str, str], Resolved]:
+async def expand(
+    templates: Mapping[str, str], source: Secrets
+) -> tuple[dict[str, str], Mapping[str, str]]:
     """The variables, and the secrets that went into them."""
     names = referenced(templates)
     required = {match[1] for match in _matches(templates) if match[2] is None}
@@ -23,7 +25,7 @@ async def expand(templates: Mapping[str, str], source: Secrets) -> tuple[dict[st
     except ContractError as error:
         raise TaskError(error.faults) from None
     filled = {
-        variable: _REFERENCE.sub(lambda match: found.values.get(match[1]) or match[2] or "", text)
+        variable: _REFERENCE.sub(lambda match: found.get(match[1]) or match[2] or "", text)
         for variable, text in templates.items()
     }
     return filled, found

@@ -46,7 +46,7 @@ class HarborTask(Task):
         The ENTRYPOINT starts here, not with the sandbox, so that it sees the secrets, and so that
         no snapshot of an install holds what it did.
         """
-        image, network = sandbox.image, sandbox.network
+        image, network = sandbox._image, sandbox.network
         await add_variables(sandbox, self.secret_env, secrets)
         await chore(sandbox, scripts.source(__package__, "harbor_folders.sh"))
         checks = [check for check in (image.healthcheck, self.healthcheck) if check]
@@ -81,7 +81,7 @@ class HarborTask(Task):
                 await chore(room, 'rm -rf -- "$@"', *trees, check=False)  # A volume stays, emptied.
                 tar = await to_thread.run_sync(self._packed, trees, room.owner)
                 await room.backend.put_tar(tar)
-            return await self._grade_in(room, attrs.evolve(outcome, undo=Changes()), secrets, None)
+            return await self._grade_in(room, attrs.evolve(outcome, _undo=Changes()), secrets, None)
 
     def _packed(self, trees: Mapping[str, Tree], owner: tuple[int, int]) -> Blob:
         blob = Blob()

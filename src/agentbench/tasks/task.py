@@ -123,7 +123,6 @@ class Task:
         secret_env: Variables for every command, in which `${NAME}` or `${NAME:-default}` is
             filled from `secrets`.
         grading_env: The same, for the grader's commands alone.
-        key: The name of its folder in a store, where the one made from `id` will not do.
     """
 
     id: str = attrs.field(converter=_id)
@@ -156,10 +155,11 @@ class Task:
     grading_env: Mapping[str, str] = attrs.field(
         factory=dict, converter=variables, kw_only=True, repr=False
     )
-    key: str | None = attrs.field(default=None, kw_only=True, eq=False, repr=False)
+    # Its folder in a store, where a run finds that the one made from `id` will not do.
+    _key: str | None = attrs.field(default=None, alias="_key", kw_only=True, eq=False, repr=False)
 
     @property
-    def protected(self) -> tuple[str, ...]:
+    def _protected(self) -> tuple[str, ...]:
         """`protect`, after the patterns that the grader protects."""
         return (*protected_by(self.grader), *self.protect)
 
@@ -201,7 +201,7 @@ class Task:
             raise GraderError(f"there is nothing to grade: {outcome.error.message}")
         if outcome.error:
             return verdict(False, outcome.error.message)
-        protected = await to_thread.run_sync(lambda: self.protected)
+        protected = await to_thread.run_sync(lambda: self._protected)
         if sandbox is not None:
             grade = await self._grade_in(sandbox, outcome, secrets, None)
         else:
@@ -226,12 +226,12 @@ class Task:
     ) -> Grade:
         """`protect` is `None` where the sandbox already holds the work."""
         assert self.grader is not None
-        sandbox.mask |= outcome.mask
+        sandbox._mask |= outcome._mask
         await add_variables(sandbox, self.grading_env, secrets)
         async with verdict_or_error():
             await sandbox.set_network(self.grading_network or self.sandbox.network)
             if protect is None:
-                await outcome.undo.apply(sandbox)
+                await outcome._undo.apply(sandbox)
             else:
                 await outcome.changes.apply(sandbox, protect=protect)
             answer = [Entry(posixpath.dirname(ANSWER_FILE), mode=0o777)]
@@ -251,7 +251,7 @@ class Task:
 
 async def add_variables(sandbox: Sandbox, templates: Mapping[str, str], secrets: Secrets) -> None:
     env, used = await expand(templates, secrets)
-    sandbox.mask = sandbox.mask.including(used.values.values())
+    sandbox._mask = sandbox._mask.including(used.values())
     sandbox.env.update(env)
 
 

@@ -11,6 +11,7 @@ import attrs
 
 from agentbench.errors import NotFoundError, RunError, StoreError
 from agentbench.stores import Store
+from agentbench.tasks import Task
 
 # Seconds between tries of a write: finished work should outlast a short outage of the store.
 PAUSES = (0.1, 0.4, 1, 2, 4, 8, 15, 15, 15, 15, 15)
@@ -81,9 +82,9 @@ def trial_prefix(run_id: str, key: str, attempt: int) -> str:
     return f"{run_prefix(run_id)}{key}{f'__attempt-{attempt}' * (attempt > 1)}/"
 
 
-def task_key(task_id: str) -> str:
+def key_of(task: Task) -> str:
     """The id itself where that is safe as a folder's name."""
-    return task_id if _SAFE.fullmatch(task_id) else hashed_key(task_id)
+    return task._key or (task.id if _SAFE.fullmatch(task.id) else hashed_key(task.id))
 
 
 def hashed_key(task_id: str) -> str:

@@ -1,7 +1,7 @@
 """Choosing a driver, and finding misuse before any sandbox starts."""
 
-from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import attrs
 from anyio import to_thread
@@ -29,17 +29,13 @@ from agentbench.stores import LocalStore, Store
 from agentbench.tasks import Task
 
 T = TypeVar("T", Contract, Task)
+Choose = Callable[[Task], Awaitable[SandboxDriver]]
 _local_works = RunVar[bool]("LocalDriver works", False)
 
 
-@attrs.frozen
-class Checked:
-    """What trials need that were found sound.
+class Checked(NamedTuple):
+    """The declared secrets and no others, and what hides them."""
 
-    `secrets` holds the declared secrets and no others.
-    """
-
-    contract: Contract
     secrets: Mapping[str, str]
     mask: Mask
 
@@ -101,12 +97,12 @@ async def check(
     values: dict[str, str] = {}
     mask = Mask().including([gateway.api_key] if gateway else [])
     try:
-        values.update((await resolve(names, declared, optional=contract.optional_secrets)).values)
+        values.update(await resolve(names, declared, optional=contract._optional_secrets))
     except ContractError as error:
         faults += error.faults
     for env in templates:
         try:
-            used = (await expand(env, declared))[1].values
+            _, used = await expand(env, declared)
         except TaskError as error:
             refused += error.faults
             continue
@@ -116,7 +112,7 @@ async def check(
     if faults or refused:
         kind: type[InputError] = ContractError if faults else UnsupportedTaskError
         raise kind(dict.fromkeys(faults + refused))
-    return Checked(contract, declared, mask.including(values.values()))
+    return Checked(declared, mask.including(values.values()))
 
 
 def _inspect(
@@ -126,7 +122,7 @@ def _inspect(
     for task, driver in pairs:
         try:
             launch = contract.launch(task, workdir=task.sandbox.workdir or DEFAULT_WORKDIR)
-            supplied.update(launch.proxy.variables if gateway else ())
+            supplied.update(launch._proxy.variables if gateway else ())
         except ContractError as error:
             faults += error.faults
         specs = [contract.sandbox_spec(task), *[task.sandbox_spec()] * (task.grading == "fresh")]

@@ -81,10 +81,8 @@ class Records:
     async def load_outcome(self, ended: TrialResult) -> Outcome:
         """The work that `ended` commits. Raises `DamagedRecordError` if it cannot be read."""
         assert self.folder is not None
-        archive = Blob()
         try:
-            async for chunk in self.folder.get(CHANGES):
-                await archive.append(chunk)
+            archive = await Blob.of(self.folder.get(CHANGES))
             stdout, stderr, patch = [await read(self.folder, k) for k in (STDOUT, STDERR, PATCH)]
             changes = await to_thread.run_sync(from_stored, archive, patch)
         except (NotFoundError, *_DAMAGE) as error:
@@ -126,7 +124,7 @@ class Records:
                 {
                     STDOUT: outcome.stdout,
                     STDERR: outcome.stderr,
-                    CALLS: outcome.calls,
+                    CALLS: outcome._calls,
                     CHANGES: await to_thread.run_sync(stored_form, outcome.changes, mask),
                     PATCH: outcome.changes.patch.encode(),
                 }

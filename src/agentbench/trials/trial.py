@@ -1,15 +1,12 @@
 """`run_trial`, stage by stage."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import attrs
 from anyio import to_thread
 
-from agentbench._converters import blaming
-from agentbench._fingerprint import differences, fingerprint
+from agentbench._fingerprint import differences
 from agentbench._records import DamagedRecordError
 from agentbench.artifacts import ArtifactCollector, Artifacts
 from agentbench.contracts import Contract, Launch
@@ -20,14 +17,15 @@ from agentbench.outcomes import Failure, Outcome
 from agentbench.sandbox import Sandbox, SandboxDriver
 from agentbench.sandbox.commands import clip
 from agentbench.secrets import Secrets
-from agentbench.stores import LocalStore, Store, StoreLike, as_store
+from agentbench.stores import LocalStore, StoreLike
 from agentbench.tasks import Task
-from agentbench.trials import preflight
 from agentbench.trials.blame import blame, judge
-from agentbench.trials.folders import Folder, Nowhere, new_run_id, task_key, trial_prefix
+from agentbench.trials.folders import Nowhere
 from agentbench.trials.installs import Installs, installed
+from agentbench.trials.order import Order, checked_order, fingerprints_of
 from agentbench.trials.records import GRADER_LOG, INSTALL_LOG, Earlier, Records
 from agentbench.trials.result import MAX_TEXT, TrialResult, Try, is_final, masked
+from agentbench.trials.stopwatch import Stopwatch
 
 
 async def run_trial(
@@ -56,82 +54,29 @@ async def run_trial(
         secrets: A `SecretSource` or a mapping. Only declared names are read.
         gateway: The model proxy, if the agent is to have one.
     """
-    return await run_sharing(
-        None,
-        contract,
-        task,
-        driver=driver,
-        store=store,
-        run_id=run_id,
-        attempt=attempt,
-        secrets=secrets,
-        gateway=gateway,
-    )
+    order = await checked_order(contract, task, driver, store, run_id, attempt, secrets, gateway)
+    return await run_order(order)
 
 
-async def run_sharing(
-    installs: Installs | None,
-    contract: Contract,
-    task: Task,
-    *,
-    driver: SandboxDriver | None = None,
-    store: StoreLike | None = "runs",
-    run_id: str | None = None,
-    attempt: int = 1,
-    secrets: Secrets = None,
-    gateway: Gateway | None = None,
-    fingerprints: dict[str, str] | None = None,
-) -> TrialResult:
-    """`run_trial`, starting from a snapshot where `installs` has one.
-
-    `fingerprints` are those of the machine that has the contract's and the task's sources.
-    """
-    preflight.check_kinds(contract, driver, secrets, gateway)
-    if not isinstance(task, Task):
-        raise RunError(f"task: expected one Task, got {type(task).__name__}; evaluate takes a list")
-    if not isinstance(attempt, int) or attempt < 1:
-        raise RunError(f"attempt counts from 1, so it cannot be {attempt!r}")
-    run_id = new_run_id() if run_id is None else run_id
-    prefix = trial_prefix(run_id, task.key or task_key(task.id), attempt)
-    folder = None if store is None else Folder(as_store(store), prefix)
-    contract = preflight.apart_from(folder and folder.store, contract, "bundle")
-    task = preflight.apart_from(folder and folder.store, task, "workspace")
-    driver = driver or await preflight.default_driver(task)
-    checked = await preflight.check(contract, [(task, driver)], secrets, gateway)
-    if folder and not fingerprints:
-        fingerprints = await to_thread.run_sync(fingerprints_of, contract, task)
-    result = TrialResult(
-        task_id=task.id,
-        attempt=attempt,
-        run_id=run_id,
-        agent=contract.name,
-        model=contract.model,
-        driver=type(driver).__name__,
-        fingerprints=fingerprints or {},
-        folder=folder,
-    )
-    return await Trial(checked, task, driver, gateway, installs, Records(folder), result).run()
-
-
-def fingerprints_of(contract: Contract, task: Task) -> dict[str, str]:
-    with blaming(RunError, "files", OSError):
-        return {"contract": fingerprint(contract), "task": fingerprint(task)}
+async def run_order(order: Order, installs: Installs | None = None) -> TrialResult:
+    """Have one go at a trial, starting from a snapshot where `installs` has one."""
+    prints = order.fingerprints
+    if prints is None and order.store is not None:
+        prints = await to_thread.run_sync(fingerprints_of, order.contract, order.task)
+    result = attrs.evolve(order.blank(), fingerprints=prints or {})
+    return await _Trial(order, installs, Records(order.folder), result).run()
 
 
 @attrs.define
-class Trial:
-    """One go at a trial. `result` grows as the stages pass."""
+class _Trial:
+    """`result` grows as the stages pass."""
 
-    checked: preflight.Checked
-    task: Task
-    driver: SandboxDriver
-    gateway: Gateway | None
+    order: Order
     installs: Installs | None
     records: Records
     result: TrialResult
-    _stage: str = "start"
     _stored: bool = False
-    _timings: dict[str, float] = attrs.Factory(dict)
+    _watch: Stopwatch = attrs.Factory(Stopwatch)
 
     async def run(self) -> TrialResult:
         earlier = await self.records.earlier()
@@ -147,7 +92,7 @@ class Trial:
                 await self._grade(outcome, None)
             await self.records.commit_result(self._finished())
         except (AgentBenchError, OSError) as error:
-            await self._give_up(blame(error, self._stage), earlier.next_try, error)
+            await self._give_up(blame(error, self._watch.stage), earlier.next_try, error)
         return self._finished()
 
     def _refuse_changes(self, earlier: Earlier) -> None:
@@ -170,7 +115,7 @@ class Trial:
                 await self.records.save_try(tries[-1])
                 warnings.append(str(error))
         if ended and outcome:
-            self.result, self._stored, self._timings = ended, True, dict(ended.timings)
+            self.result, self._stored, self._watch = ended, True, Stopwatch(dict(ended.timings))
         else:
             self._update(try_number=earlier.next_try)
         self._update(tries=tuple(tries))
@@ -178,51 +123,47 @@ class Trial:
         return outcome
 
     async def _run_agent(self) -> Outcome:
-        contract, secrets = self.checked.contract, self.checked.secrets
-        with self._timed("start"):
+        order, task = self.order, self.order.task
+        with self._watch.timing("start"):
             sandbox, log = await self._open()
         async with sandbox:
-            sandbox.mask = self.checked.mask
+            sandbox._mask = order.mask
             await self.records.save({INSTALL_LOG: log})
-            with self._timed("setup"):
-                await self.task.prepare(sandbox, secrets=secrets)
+            with self._watch.timing("setup"):
+                await task.prepare(sandbox, secrets=order.secrets)
                 launch = await to_thread.run_sync(
-                    lambda: contract.launch(
-                        self.task,
-                        workdir=sandbox.workdir,
-                        run_id=self.result.run_id,
-                        attempt=self.result.attempt,
+                    lambda: order.contract.launch(
+                        task, workdir=sandbox.workdir, run_id=order.run_id, attempt=order.attempt
                     )
                 )
                 outcome = await self._launch(launch, sandbox)
-            with self._timed("collect"):
+            with self._watch.timing("collect"):
                 outcome = await self._collect(launch, sandbox, outcome)
-                await self.records.save_work(outcome, sandbox.mask)
+                await self.records.save_work(outcome, sandbox._mask)
             if outcome.error and outcome.error.blame != "agent":
                 raise ProviderError(outcome.error.message)
             ended = self._finished()
             # A running system cannot be stored, so such an outcome counts only once it is graded.
-            if self.task.grading == "in_place":
+            if task.grading == "in_place":
                 await self._grade(outcome, sandbox)
             await self.records.commit_outcome(ended)
             self._stored = True
         return outcome
 
     async def _open(self) -> tuple[Sandbox, bytes]:
-        contract = self.checked.contract
-        spec = contract.sandbox_spec(self.task)
-        spec = attrs.evolve(spec, hidden=(*spec.hidden, *_folders_of(self.records.folder)))
+        order, contract = self.order, self.order.contract
+        spec = contract.sandbox_spec(order.task)
+        if isinstance(order.store, LocalStore):
+            spec = attrs.evolve(spec, hidden=(*spec.hidden, order.store.path))
 
         async def install(sandbox: Sandbox) -> bytes:
-            sandbox.mask = self.checked.mask
-            with self._timed("install"):
-                return await contract.install(
-                    sandbox, secrets=self.checked.secrets, gateway=self.gateway
-                )
+            sandbox._mask = order.mask
+            with self._watch.timing("install"):
+                return await contract.install(sandbox, secrets=order.secrets, gateway=order.gateway)
 
         if self.installs and contract.install_command:
-            return await self.installs.open(self.task, self.driver, spec, install)
-        return await installed(self.driver, spec, install)
+            return await self.installs.open(order.task, order.driver, spec, install)
+        return await installed(order.driver, spec, install)
 
     async def _launch(self, launch: Launch, sandbox: Sandbox) -> Outcome:
         async with self.records.spending(self.result.try_number) as save:
@@ -232,9 +173,9 @@ class Trial:
                 save(usage)
 
             outcome = await launch.run(
-                sandbox, secrets=self.checked.secrets, gateway=self.gateway, on_spend=on_spend
+                sandbox, secrets=self.order.secrets, gateway=self.order.gateway, on_spend=on_spend
             )
-        self._timings["agent"] = outcome.duration
+        self._watch.seconds["agent"] = outcome.duration
         self._update(
             ending=outcome.ending,
             exit_code=outcome.exit_code,
@@ -266,15 +207,12 @@ class Trial:
         return attrs.evolve(outcome, error=error)
 
     async def _grade(self, outcome: Outcome, sandbox: Sandbox | None) -> None:
-        if self.task.grader is None:
+        order = self.order
+        if order.task.grader is None:
             return
-        with self._timed("grade"):
-            grade, error = await judge(
-                self.task, outcome, self.driver, sandbox, self.checked.secrets
-            )
-        await self.records.save(
-            {GRADER_LOG: await to_thread.run_sync(self.checked.mask, grade.log)}
-        )
+        with self._watch.timing("grade"):
+            grade, error = await judge(order.task, outcome, order.driver, sandbox, order.secrets)
+        await self.records.save({GRADER_LOG: await to_thread.run_sync(order.mask, grade.log)})
         self._update(grade=attrs.evolve(grade, log=b""), error=error)
         if paths := grade.metrics.get("protected_changes"):
             self._warn(f"changes to protected paths were left out: {', '.join(paths)}")
@@ -289,40 +227,18 @@ class Trial:
         with suppress(StoreError):
             await self.records.save_try(Try(number=number, error=result.error, usage=usage))
             if log := getattr(cause, "log", b""):
-                key = GRADER_LOG if self._stage == "grade" else INSTALL_LOG
-                await self.records.save({key: self.checked.mask(log)})
+                key = GRADER_LOG if self._watch.stage == "grade" else INSTALL_LOG
+                await self.records.save({key: self.order.mask(log)})
             await self.records.commit_result(result)
 
     def _finished(self) -> TrialResult:
-        timings = {name: round(time, 4) for name, time in self._timings.items() if name != "total"}
-        result = attrs.evolve(
-            self.result, timings=timings | {"total": round(sum(timings.values()), 4)}
-        )
-        return masked(result, self.checked.mask)
+        return masked(attrs.evolve(self.result, timings=self._watch.timings()), self.order.mask)
 
     def _update(self, **fields: Any) -> None:
         self.result = attrs.evolve(self.result, **fields)
 
     def _warn(self, *warnings: str) -> None:
         self._update(warnings=(*self.result.warnings, *warnings))
-
-    @contextmanager
-    def _timed(self, stage: str) -> Iterator[None]:
-        """Time a stage, less any that is timed within it. After an error `_stage` is still its."""
-        outer, self._stage = self._stage, stage
-        started = time.monotonic() - sum(self._timings.values())
-        try:
-            yield
-        finally:
-            own = time.monotonic() - sum(self._timings.values()) - started
-            self._timings[stage] = self._timings.get(stage, 0.0) + own
-        self._stage = outer
-
-
-def _folders_of(store: Store | None) -> list[str]:
-    while isinstance(store, Folder):
-        store = store.store
-    return [str(store.path)] if isinstance(store, LocalStore) else []
 
 
 def _patch_mismatch(result: TrialResult, artifacts: Artifacts) -> list[str]:

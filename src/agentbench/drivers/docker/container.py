@@ -11,7 +11,7 @@ from aiodocker.stream import Stream
 
 from agentbench._async import uninterrupted
 from agentbench.drivers.docker import execs
-from agentbench.drivers.docker.engine import FAILURES, Engine, owner_labels
+from agentbench.drivers.docker.engine import FAILURES, Engine, tied_config
 from agentbench.drivers.docker.network import ContainerNetwork
 from agentbench.errors import (
     EngineError,
@@ -58,28 +58,15 @@ class Container:
 
     def _config(self, image: str, spec: SandboxSpec, workdir: str) -> dict[str, Any]:
         memory = (spec.memory_mb or 0) << 20
-        return {
-            "Image": image,
-            "Entrypoint": ["/bin/sh", "-c", scripts.source(__package__, "init.sh")],
-            "Cmd": [],
-            "User": "0",
-            "WorkingDir": workdir,
-            "OpenStdin": True,
-            "StdinOnce": True,
-            "StopSignal": "SIGKILL",
-            "Healthcheck": {"Test": ["NONE"]},
-            "Labels": owner_labels(),
-            "HostConfig": {
-                "AutoRemove": True,
-                "Init": False,
-                "LogConfig": {"Type": "none"},
-                "NanoCpus": int((spec.cpus or 0) * 1e9),
-                "Memory": memory,
-                "MemorySwap": memory,
-                "PidsLimit": MAX_PROCESSES,
-                **self._network.host_config,
-            },
+        limits = {
+            "Init": False,
+            "NanoCpus": int((spec.cpus or 0) * 1e9),
+            "Memory": memory,
+            "MemorySwap": memory,
+            "PidsLimit": MAX_PROCESSES,
         }
+        program = ["/bin/sh", "-c", scripts.source(__package__, "init.sh")]
+        return tied_config(image, program, workdir, limits | self._network.host_config)
 
     async def run(
         self, argv: Sequence[str], *, stdin: bytes, user: str | None, stdout: Sink, stderr: Sink

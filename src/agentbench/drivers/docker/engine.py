@@ -4,8 +4,10 @@ import functools
 import json
 import os
 import socket
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from pathlib import Path
+from typing import Any
 
 import aiodocker
 import aiohttp
@@ -92,8 +94,23 @@ async def answers(url: str | None) -> bool:
     return True
 
 
-def owner_labels() -> dict[str, str]:
-    return {OWNER_LABEL: f"{_pid_space()} {os.getpid()}"}
+def tied_config(
+    image: str, program: list[str], workdir: str, host: Mapping[str, Any]
+) -> dict[str, Any]:
+    """For a container that removes itself when `program`, which reads our input, has ended."""
+    return {
+        "Image": image,
+        "Entrypoint": program,
+        "Cmd": [],
+        "User": "0",
+        "WorkingDir": workdir,
+        "OpenStdin": True,
+        "StdinOnce": True,
+        "StopSignal": "SIGKILL",
+        "Healthcheck": {"Test": ["NONE"]},
+        "Labels": {OWNER_LABEL: f"{_pid_space()} {os.getpid()}"},
+        "HostConfig": {"AutoRemove": True, "LogConfig": {"Type": "none"}, **host},
+    }
 
 
 def _tags(image: dict[str, list[str] | None]) -> set[str]:

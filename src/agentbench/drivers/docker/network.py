@@ -1,10 +1,8 @@
 """A container's network: the bridge, nothing, or the gate in a sidecar."""
 
 from contextlib import suppress
-from typing import Any
 
 import aiodocker
-import anyio
 from aiodocker.containers import DockerContainer
 from aiodocker.networks import DockerNetwork
 from aiodocker.stream import Stream
@@ -12,8 +10,8 @@ from anyio import to_thread
 
 from agentbench._async import uninterrupted
 from agentbench.drivers.docker import images
-from agentbench.drivers.docker.engine import FAILURES, Engine, owner_labels
-from agentbench.drivers.gate.gate import GATEWAY_ORIGIN, Gate, relay_arguments
+from agentbench.drivers.docker.engine import FAILURES, Engine, tied_config
+from agentbench.drivers.gate.gate import GATEWAY_ORIGIN, Gate, Gated, relay_arguments
 from agentbench.drivers.gate.policy import GATEWAY_NAME, Policy
 from agentbench.drivers.gate.relay.kernel import GATEWAY_ADDRESS
 from agentbench.errors import ImageError
@@ -22,28 +20,20 @@ from agentbench.sandbox.network import Network
 _STDOUT = 1
 
 
-class ContainerNetwork:
-    """Keeps a container on the bridge while its network is open, and off it otherwise.
-
-    The gate starts with the first list or gateway, and then stays.
-    """
+class ContainerNetwork(Gated):
+    """Keeps a container on the bridge while its network is open, and off it otherwise."""
 
     def __init__(self, engine: Engine, network: Network, gate_image: str) -> None:
+        super().__init__()
         self._engine, self._gate_image = engine, gate_image
         self._joined: str | None = "bridge" if network == "open" else "none"
-        self._gate: Gate | None = None
         # Off the bridge, /etc/hosts still gives these for the container's own name.
         self._past_addresses: list[str] = []
-        self._changing = anyio.Lock()
         self.host_config = {
             "NetworkMode": self._joined,
             # On the bridge the gate answers no DNS query.
             "ExtraHosts": [f"{GATEWAY_NAME}:{GATEWAY_ADDRESS}"],
         }
-
-    @property
-    def refused_hosts(self) -> tuple[str, ...]:
-        return self._gate.refused_hosts if self._gate else ()
 
     async def set(
         self, container: DockerContainer, network: Network, gateway_port: int | None
@@ -62,14 +52,6 @@ class ContainerNetwork:
             if bridged and self._joined != "bridge":
                 await uninterrupted(self._join_bridge(container))
         return None if gateway_port is None else GATEWAY_ORIGIN
-
-    def check(self) -> None:
-        if self._gate:
-            self._gate.check()
-
-    async def aclose(self) -> None:
-        if self._gate:
-            await self._gate.aclose()
 
     async def _leave_bridge(self, container: DockerContainer) -> None:
         bridge = (await container.show())["NetworkSettings"]["Networks"].get("bridge", {})
@@ -113,32 +95,14 @@ class _Sidecar:
         self._log = b""
 
     async def start(self, image: str) -> None:
-        config = self._config(image, await to_thread.run_sync(relay_arguments))
+        program = ["python3", *await to_thread.run_sync(relay_arguments)]
+        host = {"NetworkMode": f"container:{self._sandbox.id}", "CapAdd": ["NET_ADMIN"]}
+        config = tied_config(image, program, "/", host)
         await self._engine.docker.containers.create(config, name=self._container.id)
         # Attached before it starts, so that it never runs without a tie to this process.
         stream = self._container.attach(stdin=True, stdout=True, stderr=True)
         self._stream = await stream.__aenter__()
         await self._container.start()
-
-    def _config(self, image: str, arguments: list[str]) -> dict[str, Any]:
-        return {
-            "Image": image,
-            "Entrypoint": ["python3", *arguments],
-            "Cmd": [],
-            "User": "0",
-            "WorkingDir": "/",
-            "OpenStdin": True,
-            "StdinOnce": True,
-            "StopSignal": "SIGKILL",
-            "Healthcheck": {"Test": ["NONE"]},
-            "Labels": owner_labels(),
-            "HostConfig": {
-                "AutoRemove": True,
-                "LogConfig": {"Type": "none"},
-                "NetworkMode": f"container:{self._sandbox.id}",
-                "CapAdd": ["NET_ADMIN"],
-            },
-        }
 
     async def read(self) -> bytes:
         assert self._stream is not None

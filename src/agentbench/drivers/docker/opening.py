@@ -69,7 +69,7 @@ class Origin:
         sandbox = Sandbox(
             backend, workdir=posixpath.normpath(workdir), env=spec.env, network=spec.network
         )
-        sandbox.image = _defaults(config)
+        sandbox._image = _defaults(config)
         if not isinstance(spec.network, str):
             await sandbox.set_network(spec.network)
         if backend.user not in ("0", "root", "0:0", "root:root"):
@@ -116,7 +116,7 @@ async def _settle_user(sandbox: Sandbox, user: str, as_built: bool) -> None:
         raise ImageError(f"the image cannot run a command as {user!r}: it {found.describe()}")
     uid, gid, home = found.stdout.decode().splitlines()
     sandbox.owner = int(uid), int(gid)
-    sandbox.image = attrs.evolve(sandbox.image, lent_home="HOME" not in sandbox.env)
+    sandbox._image = attrs.evolve(sandbox._image, lent_home="HOME" not in sandbox.env)
     sandbox.env.setdefault("HOME", home)
     script = scripts.source(__package__, "user.sh")
     await chore(sandbox, script, f"{uid}:{gid}", home, "" if as_built else sandbox.workdir)

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from importlib import resources
 from typing import Protocol
 
+import anyio
+
 from agentbench._async import abandon
 from agentbench.drivers.gate.names import Resolver
 from agentbench.drivers.gate.policy import GATEWAY_NAME, Policy
@@ -42,6 +44,26 @@ def relay_arguments() -> list[str]:
     for name in ("link", "kernel", "main"):
         arguments += [name, (folder / f"{name}.py").read_text("utf-8")]
     return arguments
+
+
+class Gated:
+    """A sandbox's network, whose gate starts when it is first needed, and then stays."""
+
+    def __init__(self) -> None:
+        self._gate: Gate | None = None
+        self._changing = anyio.Lock()
+
+    @property
+    def refused_hosts(self) -> tuple[str, ...]:
+        return self._gate.refused_hosts if self._gate else ()
+
+    def check(self) -> None:
+        if self._gate:
+            self._gate.check()
+
+    async def aclose(self) -> None:
+        if self._gate:
+            await self._gate.aclose()
 
 
 class Gate:

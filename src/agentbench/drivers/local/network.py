@@ -3,11 +3,10 @@
 import shutil
 import sys
 
-import anyio
 from anyio import to_thread
 
 from agentbench._async import uninterrupted
-from agentbench.drivers.gate.gate import GATEWAY_ORIGIN, Gate, relay_arguments
+from agentbench.drivers.gate.gate import GATEWAY_ORIGIN, Gate, Gated, relay_arguments
 from agentbench.drivers.gate.policy import Policy
 from agentbench.drivers.local.process import Process
 from agentbench.errors import SandboxError
@@ -16,20 +15,12 @@ from agentbench.sandbox.network import Network
 _RESOLV_CONF = "nameserver 127.0.0.53"  # As init.py writes it.
 
 
-class NamespaceNetwork:
-    """A sandbox opened with an open network shares the caller's; any other has its own.
-
-    There the gate starts when something is first to be reached, and then stays.
-    """
+class NamespaceNetwork(Gated):
+    """A sandbox opened with an open network shares the caller's; any other has its own."""
 
     def __init__(self, *, private: bool) -> None:
+        super().__init__()
         self.private = private
-        self._gate: Gate | None = None
-        self._changing = anyio.Lock()
-
-    @property
-    def refused_hosts(self) -> tuple[str, ...]:
-        return self._gate.refused_hosts if self._gate else ()
 
     async def set(self, pid: int, network: Network, gateway_port: int | None) -> str | None:
         """`pid` is the sandbox's first process, whose user namespace owns the network's."""
@@ -46,14 +37,6 @@ class NamespaceNetwork:
             if self._gate:
                 await self._gate.apply(Policy(network, gateway_port))
         return None if gateway_port is None else GATEWAY_ORIGIN
-
-    def check(self) -> None:
-        if self._gate:
-            self._gate.check()
-
-    async def aclose(self) -> None:
-        if self._gate:
-            await self._gate.aclose()
 
     async def _start_gate(self, pid: int) -> None:
         relay = _Relay()

@@ -4,33 +4,31 @@ import codecs
 import hashlib
 import io
 import os
-import posixpath
 import stat
-import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO
 
 import attrs
 import pathspec
 
-from agentbench._blob import CHUNK, Blob
+from agentbench._blob import CHUNK
 from agentbench._values import StrPath, relative_path
 
 
 @attrs.frozen
 class Entry:
-    """A file, with its bytes or where to read them; a link; or, with neither, a folder."""
+    """A file, with its bytes or the path that has them; a link; or, with neither, a folder."""
 
     path: str
-    content: bytes | Path | None = attrs.field(default=None, repr=False)
+    content: bytes | StrPath | None = attrs.field(default=None, repr=False)
     mode: int = 0o755
     link: str | None = None
 
     def open(self) -> IO[bytes]:
-        if isinstance(self.content, Path):
-            return self.content.open("rb")
-        return io.BytesIO(self.content or b"")
+        if isinstance(self.content, bytes | None):
+            return io.BytesIO(self.content or b"")
+        return open(self.content, "rb", buffering=0)
 
     def read(self) -> bytes:
         with self.open() as file:
@@ -131,45 +129,6 @@ def literal_pattern(path: str) -> str:
     return "/" + "".join(f"\\{char}" if char in "\\*?[] " else char for char in path)
 
 
-def write_tar(
-    blob: Blob, mode: Any = "w", *, fine_dates: bool = False, **options: Any
-) -> tarfile.TarFile:
-    """PAX headers hold fractions of a second, and take twice as long to write."""
-    form = tarfile.PAX_FORMAT if fine_dates else tarfile.GNU_FORMAT
-    return tarfile.open(fileobj=cast("IO[bytes]", blob), mode=mode, format=form, **options)
-
-
-def pack(entries: Iterable[Entry], root: str, owner: tuple[int, int], mtime: float) -> Blob:
-    """A tar that puts `entries` under `root` when unpacked at `/`. This blocks."""
-    blob = Blob()
-    with write_tar(blob, fine_dates=isinstance(mtime, float)) as tar:
-        # Unlisted parents would belong to root; listing those of `/` would change system folders.
-        for entry in entries if root == "/" else _with_parents(entries):
-            info = tarfile.TarInfo(posixpath.join(root, entry.path).lstrip("/"))
-            info.mode, info.mtime, (info.uid, info.gid) = entry.mode, mtime, owner
-            if entry.link is not None:
-                info.type, info.linkname = tarfile.SYMTYPE, entry.link
-            elif entry.content is None:
-                info.type = tarfile.DIRTYPE
-            with entry.open() as file:
-                info.size = file.seek(0, os.SEEK_END)
-                file.seek(0)
-                tar.addfile(info, file)
-    return blob
-
-
-def _with_parents(entries: Iterable[Entry]) -> Iterator[Entry]:
-    listed = set()
-    for entry in entries:
-        parts = entry.path.split("/")
-        for depth in range(1, len(parts)):
-            if (parent := "/".join(parts[:depth])) not in listed:
-                listed.add(parent)
-                yield Entry(parent)
-        listed.add(entry.path)
-        yield entry
-
-
 def _entry(path: str, content: str | bytes) -> Entry:
     if not isinstance(content, str | bytes):
         raise ValueError(f"the content of {path!r} must be text or bytes")
@@ -177,7 +136,7 @@ def _entry(path: str, content: str | bytes) -> Entry:
     return Entry(relative_path(path), data, 0o755 if data.startswith(b"#!") else 0o644)
 
 
-def _walk(folder: Path, prefix: str, excluded: pathspec.GitIgnoreSpec) -> Iterator[Entry]:
+def _walk(folder: StrPath, prefix: str, excluded: pathspec.GitIgnoreSpec) -> Iterator[Entry]:
     for item in sorted(os.scandir(folder), key=lambda item: item.name):
         path, mode = prefix + item.name, item.stat(follow_symlinks=False).st_mode
         if excluded.patterns and excluded.match_file(path + "/" * stat.S_ISDIR(mode)):
@@ -186,15 +145,15 @@ def _walk(folder: Path, prefix: str, excluded: pathspec.GitIgnoreSpec) -> Iterat
             yield Entry(path, link=os.readlink(item))
         elif stat.S_ISDIR(mode):
             yield Entry(path, mode=mode & 0o777 | 0o700)
-            yield from _walk(Path(item), path + "/", excluded)
+            yield from _walk(item.path, path + "/", excluded)
         elif stat.S_ISREG(mode):
             # A copy from a read-only checkout must still be the agent's to edit.
-            yield Entry(path, Path(item), mode & 0o777 | 0o600)
+            yield Entry(path, item.path, mode & 0o777 | 0o600)
 
 
 def _as_unix_script(entry: Entry) -> Entry:
     with entry.open() as file:
-        first = file.readline(4096)
+        first = io.BytesIO(file.read(4096)).readline()
     is_script = entry.path.endswith(".sh") or first.removeprefix(codecs.BOM_UTF8).startswith(b"#!")
     if not (is_script and (first.endswith(b"\r\n") or first.startswith(codecs.BOM_UTF8))):
         return entry

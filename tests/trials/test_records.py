@@ -222,3 +222,15 @@ async def test_a_task_may_not_have_the_gateways_key_and_a_key_is_not_taken_for_a
 
     assert [fault.key for fault in caught.value.faults] == ["A", "K"]
     assert key not in str(caught.value)
+
+
+async def test_a_file_that_cannot_be_read_is_the_callers_fault_not_the_sandboxs(driver, tmp_path):
+    (tmp_path / "a").write_bytes(bytes(1 << 20))
+    (tmp_path / "gone").mkdir()
+    task = ab.Task("t", "", workspace=tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    async with driver.open(task.sandbox) as sandbox:
+        with pytest.raises(ab.InputError, match="No such file"):
+            await task.prepare(sandbox)
+        await sandbox.upload(tmp_path)
+        assert await sandbox.read_file("a") == bytes(1 << 20)

@@ -9,7 +9,7 @@ import attrs
 from anyio import to_thread
 
 from agentbench._blob import Blob
-from agentbench._files import write_tar
+from agentbench._tars import write_tar
 from agentbench.artifacts import model_patch
 from agentbench.artifacts.outputs import (
     ARCHIVE,

@@ -171,7 +171,8 @@ class Launch:
             undo = await baseline.undo(
                 now, await to_thread.run_sync(changes.matching, self._protect)
             )
-            reference = (await _note(sandbox, self._trajectory_ref_file)).strip() or None
+            path = self._trajectory_ref_file
+            reference = (await _note(sandbox, path)).strip() if path and not now.lacks(path) else ""
         except EngineError:
             raise
         except SandboxError as error:
@@ -179,7 +180,11 @@ class Launch:
         skipped = sorted(set(now.skipped) - set(baseline.skipped))
         return _warned(
             attrs.evolve(
-                outcome, changes=changes, trajectory_ref=reference, _undo=undo, _mask=sandbox._mask
+                outcome,
+                changes=changes,
+                trajectory_ref=reference or None,
+                _undo=undo,
+                _mask=sandbox._mask,
             ),
             *(f"left out of the changes: {line}" for line in skipped[:20]),
             *(f"too large for the patch, though graded: {path}" for path in left_out[:20]),

@@ -86,6 +86,11 @@ class Baseline:
         skipped = [line for tree in trees.values() for line in tree.skipped]
         return cls(workdir, tuple(carry), await to_thread.run_sync(index), skipped)
 
+    def lacks(self, path: str) -> bool:
+        """Whether an absolute path is known to be absent, which saves asking the sandbox."""
+        folder, name = posixpath.split(path)
+        return folder == self._workdir != "/" and name not in self._files
+
     async def changes_to(
         self, after: "Baseline", *, ignore: Sequence[str], mask: Mask
     ) -> tuple[Changes, list[str]]:

@@ -18,7 +18,8 @@ import attrs
 from anyio import to_thread
 
 from agentbench._blob import Blob
-from agentbench._files import patterns, write_tar
+from agentbench._files import patterns
+from agentbench._tars import write_tar
 from agentbench._values import within
 from agentbench.sandbox import Sandbox
 from agentbench.sandbox.archives import add_masked

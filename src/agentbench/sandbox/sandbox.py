@@ -3,7 +3,14 @@
 import os
 import posixpath
 import time
-from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import (
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -13,7 +20,8 @@ from anyio import to_thread
 from agentbench._async import uninterrupted
 from agentbench._blob import Blob
 from agentbench._converters import blaming
-from agentbench._files import Entry, FilesLike, as_files, pack
+from agentbench._files import Entry, FilesLike, as_files
+from agentbench._tars import pack, send
 from agentbench._values import Duration, StrPath, seconds, variables
 from agentbench.errors import (
     EngineError,
@@ -284,9 +292,7 @@ async def put(
     or with `dated_now` to the instant, so that `make` takes them as newer than all that it built.
     """
     mtime = time.time() if dated_now else int(time.time()) - 2
-    with blaming(InputError, "files", OSError):
-        tar = await to_thread.run_sync(pack, entries, root, sandbox.owner, mtime)
-    await sandbox.backend.put_tar(tar)
+    await send(pack(entries, root, sandbox.owner, mtime), sandbox.backend.put_tar)
 
 
 async def read_tree(sandbox: Sandbox, path: str, limit: int = MAX_ARCHIVE) -> Tree:

@@ -10,7 +10,7 @@ import attrs
 from anyio import to_thread
 
 from agentbench._blob import Blob
-from agentbench._files import write_tar
+from agentbench._tars import write_tar
 from agentbench.errors import NotFoundError
 from agentbench.graders import Grade
 from agentbench.outcomes import Changes, Outcome

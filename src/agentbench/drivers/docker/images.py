@@ -2,7 +2,6 @@
 
 import gzip
 import re
-import shutil
 import time
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -14,7 +13,8 @@ from anyio import to_thread
 from anyio.lowlevel import RunVar
 
 from agentbench._blob import Blob
-from agentbench._files import Files, pack
+from agentbench._files import Files
+from agentbench._tars import pack
 from agentbench.drivers.docker import dockerfile
 from agentbench.drivers.docker.engine import Engine
 from agentbench.errors import ImageError
@@ -116,5 +116,5 @@ def _platform_arguments(version: dict[str, Any]) -> dict[str, str]:
 def _compressed(context: Files) -> Blob:
     blob = Blob()
     with gzip.GzipFile(fileobj=cast("Any", blob), mode="wb", compresslevel=1) as file:
-        shutil.copyfileobj(pack(context.walk(), "/", (0, 0), int(time.time())).open(), file)
+        file.writelines(pack(context.walk(), "/", (0, 0), int(time.time())))
     return blob

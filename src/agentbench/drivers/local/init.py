@@ -1,6 +1,6 @@
 """Makes a local sandbox's namespaces and files, and stays as its PID 1.
 
-Run as a script, with `OPTION_<name>_<n>` variables. It prints its PID and the inner user
+Run by itself, with `OPTION_<name>_<n>` variables. It prints its PID and the inner user
 namespace's descriptor, then echoes each line of its input, after ending every other process if the
 line is "kill". At the end of input the caller is gone: PID 1 exits, which ends all the rest, and
 its parent removes the files. It imports little, because it starts once for every sandbox.
@@ -226,7 +226,7 @@ def serve(options: dict[str, list[str]]) -> None:
         os.write(1, line)
 
 
-def main() -> None:
+def start() -> None:
     options: dict[str, list[str]] = {}
     for variable, value in sorted(os.environ.items()):
         if variable.startswith("OPTION_"):
@@ -245,8 +245,8 @@ def main() -> None:
     os.execvp("rm", ["rm", "-rf", "--", scratch])
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
-        main()
+        start()
     except OSError as error:
         sys.exit(str(error))

@@ -9,7 +9,6 @@ import tempfile
 import uuid
 from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import anyio
 
@@ -25,6 +24,8 @@ from agentbench.secrets import Mask
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MISSING = 44
+# As a script it would be compiled anew each time, which costs a fifth of a sandbox's start.
+_RUN_INIT = "import sys; sys.path.append(sys.argv[1]); import init; init.main()"
 
 
 class Namespaces:
@@ -60,8 +61,8 @@ class Namespaces:
             for name, values in options.items()
             for index, value in enumerate(values)
         }
-        script = str(Path(__file__).with_name("init.py"))
-        await self._init.start([sys.executable, "-I", "-S", script], self._env | env)
+        command = [sys.executable, "-I", "-S", "-c", _RUN_INIT, os.path.dirname(__file__)]
+        await self._init.start(command, self._env | env)
         if not (ready := await self._init.stdout.read()):
             cause = (await self._init.stderr.read()).decode(errors="replace").strip()
             raise EngineError(

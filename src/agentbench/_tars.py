@@ -1,0 +1,99 @@
+"""Writing tars."""
+
+import os
+import posixpath
+import tarfile
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from typing import IO, Any, cast
+
+from anyio import to_thread
+
+from agentbench._blob import CHUNK, Blob
+from agentbench._files import Entry
+from agentbench.errors import Fault, InputError, SandboxError
+
+_BATCH = 1 << 16  # What a pipe holds, so that one part is unpacked while the next is made.
+
+
+def write_tar(
+    blob: Blob, mode: Any = "w", *, fine_dates: bool = False, **options: Any
+) -> tarfile.TarFile:
+    form = _format(fine_dates)
+    return tarfile.open(fileobj=cast("IO[bytes]", blob), mode=mode, format=form, **options)
+
+
+def pack(
+    entries: Iterable[Entry], root: str, owner: tuple[int, int], mtime: float
+) -> Iterator[bytes]:
+    """The parts of a tar that puts `entries` under `root` when unpacked at `/`. Each blocks."""
+    batch = bytearray()
+    # Unlisted parents would belong to root; listing those of `/` would change system folders.
+    for entry in entries if root == "/" else _with_parents(entries):
+        for piece in _member(entry, _header(entry, posixpath.join(root, entry.path), owner, mtime)):
+            batch += piece
+            if len(batch) >= _BATCH:
+                yield bytes(batch)
+                batch.clear()
+    yield bytes(batch) + bytes(2 * tarfile.BLOCKSIZE)
+
+
+async def send(
+    parts: Iterator[bytes], unpack: Callable[[AsyncIterable[bytes]], Awaitable[None]]
+) -> None:
+    """Hand a tar over as it is made. Raises `InputError` if a file of it cannot be read."""
+    faults: list[Fault] = []
+
+    async def chunks() -> AsyncIterator[bytes]:
+        try:
+            while part := await to_thread.run_sync(next, parts, b""):
+                yield part
+        except (OSError, ValueError) as error:  # `unpack` would take it for a fault of its own.
+            faults.append(Fault(str(error), key="files"))
+
+    try:
+        await unpack(chunks())
+    except SandboxError:
+        if not faults:
+            raise
+    if faults:
+        raise InputError(faults)
+
+
+def _member(entry: Entry, info: tarfile.TarInfo) -> Iterator[bytes]:
+    with entry.open() as file:
+        info.size = left = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        yield info.tobuf(_format(isinstance(info.mtime, float)))
+        while left:
+            if not (chunk := file.read(min(left, CHUNK))):
+                raise OSError(f"{entry.path} shrank while it was read")
+            left -= len(chunk)
+            yield chunk
+    yield bytes(-info.size % tarfile.BLOCKSIZE)
+
+
+def _header(entry: Entry, path: str, owner: tuple[int, int], mtime: float) -> tarfile.TarInfo:
+    info = tarfile.TarInfo(path.lstrip("/"))
+    info.mode, info.mtime, (info.uid, info.gid) = entry.mode, mtime, owner
+    if entry.link is not None:
+        info.type, info.linkname = tarfile.SYMTYPE, entry.link
+    elif entry.content is None:
+        info.type = tarfile.DIRTYPE
+    return info
+
+
+def _format(fine_dates: bool) -> Any:
+    """PAX headers hold fractions of a second, and take twice as long to write."""
+    return tarfile.PAX_FORMAT if fine_dates else tarfile.GNU_FORMAT
+
+
+def _with_parents(entries: Iterable[Entry]) -> Iterator[Entry]:
+    listed = set()
+    for entry in entries:
+        parts = entry.path.split("/")
+        for depth in range(1, len(parts)):
+            if (parent := "/".join(parts[:depth])) not in listed:
+                listed.add(parent)
+                yield Entry(parent)
+        listed.add(entry.path)
+        yield entry

@@ -1,6 +1,7 @@
 """Run one small agent, packaged in each of the four dialects, on five bugs with hidden tests.
 
-It needs no key, network or Docker. It prints a table, and writes `runs/` and `report.html` here.
+It needs pytest and git, and no key, network or Docker. The agent fixes three of the bugs. This
+prints a table, and writes `runs/` and `report.html` in the current folder.
 """
 
 import asyncio
@@ -35,9 +36,14 @@ async def main():
     rows = [["", *DIALECTS]]
     for results in zip(*(run.results for run in runs), strict=True):
         rows.append([results[0].task_id, *(words[result.passed] for result in results)])
-    rows.append(["pass rate", *(f"{run.summary().pass_rate or 0:.0%}" for run in runs)])
+    rates = [run.summary().pass_rate for run in runs]
+    rows.append(["pass rate", *("unknown" if rate is None else f"{rate:.0%}" for rate in rates)])
     for row in rows:
         print("".join(f"{cell:13}" for cell in row).rstrip())
+
+    errors = [result.error for run in runs for result in run.results if result.passed is None]
+    for message in dict.fromkeys(error.message for error in errors if error):
+        print(f"\nUngraded: {message}")
 
     ab.write_report(runs, "report.html")
     print("\nEach trial's patch and logs are in report.html.")

@@ -1,7 +1,8 @@
-"""Makes converters of attrs fields raise the library's errors."""
+"""Makes wrong arguments raise the library's errors."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from inspect import isawaitable
 from typing import Any
 
 import attrs
@@ -21,6 +22,13 @@ def blaming(error: type[InputError], key: str, *also: type[Exception]) -> Iterat
         if isinstance(cause, error):
             raise
         raise error([Fault(str(cause), key=key)]) from None
+
+
+def expect(error: type[InputError], key: str, value: object, kind: type, example: str) -> None:
+    """Refuse an argument of the wrong class, saying where the right one comes from."""
+    if not isinstance(value, kind):
+        got = "a call that was not awaited" if isawaitable(value) else type(value).__name__
+        raise error([Fault(f"expected a {kind.__name__}, {example}; got {got}", key=key)])
 
 
 def raising(error: type[InputError]) -> Callable[[type, Fields], Fields]:

@@ -114,9 +114,12 @@ def as_files(source: FilesLike | None) -> Files:
         return source or Files()
     if isinstance(source, Mapping):
         return Files(entries=tuple(_entry(path, source[path]) for path in sorted(source)))
-    folder = Path(source).expanduser().resolve()
-    if not folder.is_dir():
-        raise ValueError(f"{os.fspath(source)!r} is not a folder")
+    is_path = isinstance(source, str | os.PathLike)
+    if not (is_path and (folder := Path(source).expanduser().resolve()).is_dir()):
+        shown = os.fspath(source) if is_path else source
+        raise ValueError(
+            f"{shown!r:.300} is not a folder: give one, or a mapping of path to content"
+        )
     return Files(folder)
 
 

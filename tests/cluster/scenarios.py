@@ -93,6 +93,25 @@ async def test_results_equal_one_machines_though_nodes_lack_the_sources(private,
         assert spread == await ab.load_run("run", store=store)
 
 
+async def test_files_cross_the_network_once_for_each_node(private, tmp_path):
+    def sent():
+        return int(Path("/proc/net/dev").read_text().partition("lo:")[2].split()[0])
+
+    size = 8 << 20
+    bundle, workspace = (write(private / name, {"data": os.urandom(size)}) for name in "ab")
+    before = sent()
+    agent = shell("cmp -s data /bundle/*/data || echo yes", bundle=bundle)
+    run = await evaluate(tasks(6, workspace=workspace), tmp_path, agent, attempts=2)
+    assert run.summary().passed == 12
+    assert (sent() - before) // size == 4, "two files to two nodes"
+
+
+async def test_a_driver_is_checked_on_the_node_too(private, tmp_path):
+    driver = ab.LocalDriver(expose=write(private / "tools", {"tool": ""}))
+    with pytest.raises(ab.TaskError, match="cannot expose"):
+        await evaluate(tasks(1), tmp_path, driver=driver)
+
+
 async def test_each_node_installs_once_unless_told_not_to(nodes, tmp_path):
     agent = shell("cat /installed", install=f"sleep 0.6; {UUID} >/installed")
     listed = tasks(6, grader=naming_its_node())
@@ -246,3 +265,32 @@ async def test_a_killed_node_loses_and_duplicates_nothing(nodes, tmp_path):
     assert [result.task_id[:4] for result in run.results if result.tries] == ["slow"]
     assert budget.spent_usd == 0.3, "two agents' calls, and the lost try's"
     assert run == await ab.load_run("run", store=store)
+
+
+async def test_a_node_that_joins_is_used_and_a_run_that_loses_them_all_resumes(nodes, tmp_path):
+    """It starts with the one node that the test above leaves."""
+
+    async def grade(submission):
+        (tmp_path / f"grading-{submission.task_id}").touch()
+        while not (tmp_path / "killed").exists():
+            await anyio.sleep(0.05)
+        return ab.Grade(1, True)
+
+    async def grading(count):
+        return len(list(tmp_path.glob("grading-*"))) == count
+
+    listed, store = tasks(3, UUID, grader=ab.graders.Function(grade)), tmp_path / "store"
+    running = asyncio.create_task(evaluate(listed, store, retries=1))
+    await until(lambda: grading(2))
+    await anyio.to_thread.run_sync(nodes.add)
+    await until(lambda: grading(3))
+    for node in list(nodes.workers):
+        await anyio.to_thread.run_sync(nodes.kill, node)
+    lost = await running
+    assert [(r.passed, r.error.blame) for r in lost.results] == [(None, "infrastructure")] * 3
+
+    (tmp_path / "killed").touch()
+    resumed = await evaluate(listed, store, runner=None)
+    assert [(r.passed, r.stdout) for r in resumed.results] == [
+        (True, result.stdout) for result in lost.results
+    ]

@@ -58,4 +58,4 @@ def test_only_the_runner_needs_the_extra():
     code = "import sys; sys.modules['ray'] = None; import agentbench; print('in'); import agentbench.ray"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "in\n"
-    assert "install agentbench[ray]" in done.stderr
+    assert "pip install ray" in done.stderr

@@ -67,7 +67,7 @@ async def test_without_genai_prices_a_well_known_model_has_no_price(monkeypatch)
     monkeypatch.setitem(sys.modules, "genai_prices", None)
     async with rigged(max_cost_usd=1) as rig:
         _, text = await rig.post(model="gpt-4o")
-    assert "agentbench[prices]" in text
+    assert "genai-prices" in text
 
 
 @pytest.mark.parametrize("stream", [False, True])

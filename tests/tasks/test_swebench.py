@@ -224,7 +224,7 @@ def test_a_missing_extra_is_an_error_at_load(tmp_path):
     done = python(f"ab.load_tasks([{row()!r}])", tmp_path, PYTHONPATH=str(tmp_path / "site"))
 
     assert "TaskError: SWE-bench rows need swebench 5" in done.stderr
-    assert "pip install 'agentbench[swebench]'" in done.stderr
+    assert "pip install 'swebench>=5'" in done.stderr
 
 
 def test_rows_load_alike_from_memory_json_and_json_lines(tmp_path):

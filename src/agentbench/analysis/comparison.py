@@ -9,7 +9,7 @@ import attrs
 from agentbench._statistics import paired
 from agentbench._views import cards, words
 from agentbench.errors import AgentBenchWarning, RunError
-from agentbench.runs import Run
+from agentbench.runs.run import Run, expect_run
 from agentbench.runs.summary import task_rates
 
 CONDITIONS = ("driver", "image", "limits", "network", "grading")
@@ -74,9 +74,8 @@ def compare(run: Run, baseline: Run) -> Comparison:
     differs, since a difference in score may then not be the agent's. Raises `RunError` if no task
     is graded in both runs.
     """
-    for name, given in (("run", run), ("baseline", baseline)):
-        if not isinstance(given, Run):
-            raise RunError(f"{name} must be a Run, from evaluate or load_run, not {given!r:.100}")
+    expect_run(run)
+    expect_run(baseline, "baseline")
     if (comparison := compared(run, baseline)) is None:
         raise RunError(
             f"no task is graded in both runs, so there is nothing to pair: {_graded(run)}, and"

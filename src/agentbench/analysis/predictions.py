@@ -8,7 +8,7 @@ from anyio import to_thread
 
 from agentbench._values import StrPath
 from agentbench.errors import AgentBenchWarning, NotFoundError, RunError
-from agentbench.runs import Run
+from agentbench.runs.run import Run, expect_run
 from agentbench.stores import LocalStore
 from agentbench.trials import TrialResult
 from agentbench.trials.records import PATCH
@@ -21,6 +21,7 @@ async def write_predictions(run: Run, path: StrPath, *, attempt: int = 1) -> Non
     agent that changed nothing has an empty patch. A task on which the agent did not run, or was
     cut short through no fault of its own, is left out with a warning.
     """
+    expect_run(run)
     file = Path(path)
     if file.suffix not in (".jsonl", ".json"):
         raise RunError(f"swebench reads only .jsonl and .json files, so {file.name!r} will not do")

@@ -172,20 +172,15 @@ class Launch:
                 now, await to_thread.run_sync(changes.matching, self._protect)
             )
             path = self._trajectory_ref_file
-            reference = (await _note(sandbox, path)).strip() if path and not now.lacks(path) else ""
+            reference = await _note(sandbox, None if path and now.lacks(path) else path)
         except EngineError:
             raise
         except SandboxError as error:
             return _failed(outcome, error)
         skipped = sorted(set(now.skipped) - set(baseline.skipped))
+        work = attrs.evolve(outcome, changes=changes, _undo=undo, _mask=sandbox._mask)
         return _warned(
-            attrs.evolve(
-                outcome,
-                changes=changes,
-                trajectory_ref=reference or None,
-                _undo=undo,
-                _mask=sandbox._mask,
-            ),
+            attrs.evolve(work, trajectory_ref=reference.strip() or None),
             *(f"left out of the changes: {line}" for line in skipped[:20]),
             *(f"too large for the patch, though graded: {path}" for path in left_out[:20]),
         )

@@ -248,5 +248,5 @@ class Ledger:
 def no_price(model: str) -> str:
     return (
         f"No price is known for the model {model!r}, so its calls cannot be held to a cap. "
-        "Add it to Gateway(prices=), or install agentbench[prices] for well-known models."
+        "Add it to Gateway(prices=), or install genai-prices for well-known models."
     )

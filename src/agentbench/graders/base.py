@@ -50,6 +50,11 @@ class Submission:
     sandbox: Sandbox
     outcome: Outcome
 
+    @property
+    def stdout(self) -> str:
+        """What the agent printed, as text. `outcome.stdout` has the bytes."""
+        return self.outcome.stdout.decode(errors="replace")
+
 
 @runtime_checkable
 class Grader(Protocol):

@@ -62,7 +62,9 @@ class Command(_Runs):
 
     async def grade(self, submission: Submission) -> Grade:
         result, log = await self._run(submission, self.command)
-        return verdict(result.ok, f"the command {result.describe()}", log)
+        hint = " (if the sandbox lacks a tool, validate_tasks would show it)"
+        reason = f"the command {result.describe()}{hint * (result.exit_code == 127)}"
+        return verdict(result.ok, reason, log)
 
 
 @attrs.frozen(field_transformer=raising(TaskError))
@@ -87,7 +89,10 @@ class Tests(_Runs):
 
     def __attrs_post_init__(self) -> None:
         if "{report}" not in self.command:
-            raise TaskError("a Tests command must write JUnit XML to {report}")
+            raise TaskError(
+                "a Tests command must write JUnit XML to {report}, as `pytest --junitxml={report}`"
+                " does"
+            )
 
     @property
     def protect(self) -> tuple[str, ...]:

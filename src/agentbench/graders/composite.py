@@ -53,6 +53,10 @@ class Function:
 
     fn: Callable[[Submission], Judgement | Awaitable[Judgement]]
 
+    def __attrs_post_init__(self) -> None:
+        if not callable(self.fn):
+            raise TaskError(f"Function takes a function of the submission, not {self.fn!r:.100}")
+
     async def grade(self, submission: Submission) -> Grade:
         try:
             result = await to_thread.run_sync(lambda: [self.fn(submission)])

@@ -79,8 +79,7 @@ class Answer:
     expected: str = attrs.field(converter=_text)
 
     async def grade(self, submission: Submission) -> Grade:
-        text = submission.outcome.stdout.decode(errors="replace")
-        answer = text.strip().rpartition("\n")[2].strip()
+        answer = submission.stdout.strip().rpartition("\n")[2].strip()
         if answer == submission.outcome._mask.text(self.expected):  # As stdout is masked.
             return verdict(True, "the answer is right")
         return verdict(False, f"the answer is {answer[:200]!r}, not {self.expected!r}")

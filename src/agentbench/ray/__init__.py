@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if find_spec("ray") is None:
-    raise ModuleNotFoundError("agentbench.ray needs Ray: install agentbench[ray]", name="ray")
+    raise ModuleNotFoundError("agentbench.ray needs Ray: pip install ray", name="ray")
 
 from agentbench.ray.runner import RayRunner
 

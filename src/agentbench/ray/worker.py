@@ -9,7 +9,7 @@ from agentbench.errors import AgentBenchError, RunError
 from agentbench.ray.parcels import Parcel
 from agentbench.runs.record import RECORD
 from agentbench.stores import Store
-from agentbench.trials import TrialResult
+from agentbench.trials import TrialResult, preflight
 from agentbench.trials.folders import Folder, run_prefix
 from agentbench.trials.installs import Installs
 from agentbench.trials.order import Order
@@ -55,8 +55,11 @@ class Worker:
             await _prove_shared(fields["store"], fields["run_id"])
             self._unproven = False
         opened = {name: await it.open() for name, it in fields.items() if isinstance(it, Parcel)}
-        installs = None if group is None else self._installs[group]
-        return await run_order(Order(**fields | opened), installs)
+        order = Order(**fields | opened)
+        # What a driver can enforce depends on the machine.
+        pairs = [(order.task, order.driver)]
+        await preflight.check(order.contract, pairs, order.secrets, order.gateway)
+        return await run_order(order, None if group is None else self._installs[group])
 
 
 async def _prove_shared(store: Store, run_id: str) -> None:

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from agentbench._aws import invoke_lambda
 from agentbench.errors import RunError
-from agentbench.runs.run import Run
+from agentbench.runs.run import Run, expect_run
 from agentbench.stores import S3Store
 
 
@@ -19,6 +19,7 @@ async def ingest(run: Run, *, benchmark: str) -> str | None:
         RunError: The contract names no Lambda, or the Lambda could not find the run.
         InfrastructureError: The call, or the Lambda, failed.
     """
+    expect_run(run)
     if not isinstance(benchmark, str) or not benchmark.strip():
         raise RunError(f"benchmark is the benchmark's name, not {benchmark!r}")
     if not run.ingest_lambda:

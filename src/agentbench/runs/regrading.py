@@ -6,6 +6,7 @@ import attrs
 from anyio import to_thread
 
 from agentbench._blob import Blob
+from agentbench._converters import expect
 from agentbench._fingerprint import fingerprint
 from agentbench._records import DamagedRecordError
 from agentbench.errors import AgentBenchError, Fault, RunError
@@ -14,7 +15,7 @@ from agentbench.runs import plan
 from agentbench.runs.lock import writing
 from agentbench.runs.progress import showing
 from agentbench.runs.record import RunRecord
-from agentbench.runs.run import Run
+from agentbench.runs.run import Run, expect_run
 from agentbench.runs.schedule import Job, Schedule
 from agentbench.runs.stand_ins import IDLE
 from agentbench.runs.stored import read_run
@@ -60,6 +61,7 @@ async def regrade(
         secrets: For the tasks' own variables.
     """
     plan.check_counts(concurrency=(concurrency, 1), retries=(retries, 0))
+    expect_run(run)
     if run.store is None:
         raise RunError(f"the run {run.id} had no store, so its work was not kept")
     run_prefix(run_id := new_run_id() if run_id is None else run_id)
@@ -100,6 +102,9 @@ def restore(
     Changes to protected paths are there too; the agent and the grader's files are not. Use
     `async with`, or `await` it and call `aclose` later.
     """
+
+    expect(RunError, "result", result, TrialResult, "such as run.results[0]")
+    expect(RunError, "task", task, Task, "the one that it is of")
 
     async def start() -> Sandbox:
         if task.id != result.task_id:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from agentbench._converters import expect
 from agentbench.errors import RunError
 from agentbench.journals import Journal
 from agentbench.runs.summary import Summary, summarise, usages_of
@@ -69,9 +70,13 @@ class Run:
         try:
             import pandas
         except ImportError:
-            raise RunError("to_pandas needs pandas: install agentbench[pandas]") from None
+            raise RunError("to_pandas needs pandas: pip install pandas") from None
         types = {name: kind for kind, names in _COLUMNS for name in names.split()}
         return pandas.DataFrame(map(_row, self.results), columns=list(types)).astype(types)
+
+
+def expect_run(value: object, key: str = "run") -> None:
+    expect(RunError, key, value, Run, "from evaluate or load_run")
 
 
 _STAGES = ("start", "install", "setup", "agent", "collect", "grade", "total")

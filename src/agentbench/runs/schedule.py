@@ -29,6 +29,7 @@ RETRY_PAUSES = (1.0, 4.0, 15.0, 60.0)
 OUTAGE_SECONDS = 180.0
 OUTAGE_PAUSE = 2.0
 STREAK = 5
+MAX_TOLD = 5
 
 
 @attrs.frozen
@@ -65,6 +66,7 @@ class Schedule:
     _halted: str | None = None
     _tasks: int = 0
     _fault: Hashable = None
+    _told: set[Hashable] = attrs.Factory(set)
     _streak: list[str] = attrs.Factory(list)
 
     async def run(self, jobs: Sequence[Job], concurrency: int) -> str | None:
@@ -99,7 +101,7 @@ class Schedule:
         for retry in range(self.retries):
             if not (result and result.error and result.error.blame == "infrastructure"):
                 break
-            logger.info("trying again after %r: %s", result, result.error.message)
+            logger.info("trying %s again: %s", result.task_id, result.error.message)
             await anyio.sleep(RETRY_PAUSES[min(retry, len(RETRY_PAUSES) - 1)])
             if not (again := await self._within_budget(attrs.evolve(job, known=result), store)):
                 break
@@ -135,9 +137,12 @@ class Schedule:
             await anyio.sleep(OUTAGE_PAUSE)
 
     def _watch(self, result: TrialResult) -> None:
-        """Halt when trial after trial ends with one fault, unless that may be a single task's."""
+        """Tell of a new fault. Halt when it keeps recurring, unless it may be a single task's."""
         error = result.error
         fault = _likeness(error) if error and error.blame != "agent" else None
+        if error and fault and fault not in self._told and len(self._told) < MAX_TOLD:
+            self._told.add(fault)
+            logger.warning("%s is ungraded, as others may be: %s", result.task_id, error.message)
         if fault != self._fault:
             self._fault, self._streak = fault, []
         if error and fault and self.stops_early and not self._halted:

@@ -17,7 +17,8 @@ def as_network(network: NetworkLike) -> Network:
         return "open"
     if network == "none":
         return "none"
-    hosts = () if isinstance(network, str) else tuple(sorted({as_host(item) for item in network}))
+    is_list = isinstance(network, Iterable) and not isinstance(network, str)
+    hosts = tuple(sorted({as_host(item) for item in network})) if is_list else ()
     if not hosts:
         raise ValueError(f'expected "open", "none" or a non-empty list of hosts, got {network!r}')
     return hosts

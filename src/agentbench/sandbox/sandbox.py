@@ -129,7 +129,7 @@ class Sandbox:
     async def read_file(
         self, path: StrPath, *, limit: int = MAX_FILE, follow_links: bool = True
     ) -> bytes:
-        """A file's bytes, or `NotFoundError`, `IsADirectoryError` or `TooLargeError`."""
+        """A file's bytes, or `NotFoundError`, `NotAFileError` or `TooLargeError`."""
         place, room = self._path(path), limit + (1 << 16)  # The tar's headers and padding.
         try:
             tree = await read_tree(self, place, room)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import attrs
 from attrs.converters import optional
 
-from agentbench._converters import raising
+from agentbench._converters import expect, raising
 from agentbench._documents import integer, number
 from agentbench._files import Files, as_files
 from agentbench._values import StrPath, absolute_path, seconds, strings, variables
@@ -73,3 +73,7 @@ class SandboxSpec:
             raise TaskError("a sandbox has an image or a build, not both")
         if self.workdir == "/" and not self.as_built:
             raise TaskError("workdir: the root folder will not do: name a path inside it")
+
+
+def expect_spec(value: object) -> None:
+    expect(TaskError, "spec", value, SandboxSpec, "such as task.sandbox_spec()")

@@ -29,6 +29,9 @@ class LocalStore:
 
     path: Path = attrs.field(converter=_absolute)
 
+    def __str__(self) -> str:
+        return str(self.path)
+
     async def put(
         self, key: str, data: bytes | AsyncIterable[bytes], *, if_absent: bool = False
     ) -> bool:

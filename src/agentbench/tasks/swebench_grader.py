@@ -144,7 +144,7 @@ def log_parsers() -> list[str]:
     )
     if done.returncode:
         raise TaskError(
-            "SWE-bench rows need swebench 5 or newer: pip install 'agentbench[swebench]'"
+            "SWE-bench rows need swebench 5 or newer: pip install 'swebench>=5'"
             f" ({_last_line(done.stderr)})"
         )
     return list(json.loads(done.stdout))

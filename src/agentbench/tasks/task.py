@@ -72,7 +72,10 @@ def _instruction(text: str) -> str:
 
 def _grader(grader: Grader) -> Grader:
     if not is_grader(grader):
-        raise ValueError(f"{grader!r} is no grader; wrap a function in graders.Function")
+        raise ValueError(
+            f"{grader!r:.100} is no grader: give one such as graders.Command(command),"
+            " graders.Function(function) or graders.AllOf(first, second)"
+        )
     return grader
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from agentbench._converters import blaming
+from agentbench._converters import blaming, expect
 from agentbench._fingerprint import fingerprint
 from agentbench.contracts import Contract
 from agentbench.errors import RunError
@@ -64,8 +64,7 @@ async def checked_order(
 ) -> Order:
     """The arguments of `run_trial`, or an error for their misuse."""
     preflight.check_kinds(contract, driver, secrets, gateway)
-    if not isinstance(task, Task):
-        raise RunError(f"task: expected one Task, got {type(task).__name__}; evaluate takes a list")
+    expect(RunError, "task", task, Task, "or for a list of them use evaluate")
     if not isinstance(attempt, int) or attempt < 1:
         raise RunError(f"attempt counts from 1, so it cannot be {attempt!r}")
     run_prefix(run_id := new_run_id() if run_id is None else run_id)

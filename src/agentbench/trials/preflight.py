@@ -7,7 +7,7 @@ import attrs
 from anyio import to_thread
 from anyio.lowlevel import RunVar
 
-from agentbench._converters import blaming
+from agentbench._converters import blaming, expect
 from agentbench.contracts import Contract
 from agentbench.drivers import DockerDriver, LocalDriver
 from agentbench.errors import (
@@ -41,8 +41,8 @@ class Checked(NamedTuple):
 
 
 def check_kinds(contract: object, driver: object, secrets: object, gateway: object) -> None:
+    expect(RunError, "contract", contract, Contract, "the agent as ContractLoader() loads it")
     expected = {
-        "contract: expected a Contract, from ContractLoader()": isinstance(contract, Contract),
         "driver: expected one such as LocalDriver()": driver is None
         or (hasattr(driver, "open") and not isinstance(driver, type)),
         "secrets: expected a mapping or a SecretSource": secrets is None or hasattr(secrets, "get"),

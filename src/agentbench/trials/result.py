@@ -7,6 +7,7 @@ import attrs
 from agentbench._converters import blaming
 from agentbench._records import NOT_STORED
 from agentbench._values import relative_path
+from agentbench._views import words
 from agentbench.artifacts import Artifact
 from agentbench.errors import InputError, NotFoundError
 from agentbench.gateway import Usage
@@ -85,9 +86,12 @@ class TrialResult:
     folder: Store | None = attrs.field(default=None, eq=False, metadata=NOT_STORED)
 
     def __repr__(self) -> str:
-        verdict = {True: "passed", False: "failed", None: "ungraded"}[self.passed]
-        error = f", {self.error.kind} ({self.error.blame})" if self.error else ""
-        return f"<TrialResult {self.task_id[:60]} #{self.attempt}: {verdict}, {self.ending}{error}>"
+        ending = self.ending + f" with {self.exit_code}" * bool(self.exit_code)
+        text = f"{self.task_id[:60]} #{self.attempt}: {words.VERDICTS[self.passed]}, {ending}"
+        if error := self.error:
+            cause = words.short(" ".join(error.message.split()), 100)
+            text += f", {error.kind} ({error.blame}): {cause}"
+        return f"<TrialResult {text}>"
 
     def _repr_html_(self) -> str:
         return trial_html(self)
@@ -110,7 +114,11 @@ class TrialResult:
             raise NotFoundError(f"{path} was not kept: this trial has no store")
         with blaming(InputError, "path"):
             key = relative_path(path)
-        return await read(self.folder, key)
+        try:
+            return await read(self.folder, key)
+        except NotFoundError:
+            stored = words.some(await self.folder.list(), 20) or "nothing"
+            raise NotFoundError(f"this trial has no {key}; it has {stored}") from None
 
 
 def masked(result: TrialResult, mask: Mask) -> TrialResult:

@@ -185,7 +185,7 @@ class _Trial:
             trajectory_ref=outcome.trajectory_ref,
             refused_hosts=outcome.refused_hosts,
         )
-        self._warn(*outcome.warnings)
+        self._warn(*outcome.warnings, *_false_start(outcome, self.order.contract))
         return outcome
 
     async def _collect(self, launch: Launch, sandbox: Sandbox, outcome: Outcome) -> Outcome:
@@ -239,6 +239,15 @@ class _Trial:
 
     def _warn(self, *warnings: str) -> None:
         self._update(warnings=(*self.result.warnings, *warnings))
+
+
+def _false_start(outcome: Outcome, contract: Contract) -> list[str]:
+    """An agent that could not start would otherwise look like one that was merely wrong."""
+    if not outcome.exit_code or outcome.changes or outcome.error:
+        return []
+    said = outcome.stderr[-300:].decode(errors="replace").strip().rpartition("\n")[2]
+    hint = f" (its own files are in {contract.bundle_path})" * bool(contract.bundle)
+    return [f"the agent exited with {outcome.exit_code} and changed nothing{hint}: {said}"]
 
 
 def _patch_mismatch(result: TrialResult, artifacts: Artifacts) -> list[str]:

@@ -15,7 +15,7 @@ from agentbench._views import words
 from agentbench.analysis.report import board, charts, grid
 from agentbench.analysis.report.details import Details, read_details
 from agentbench.errors import RunError
-from agentbench.runs import Run
+from agentbench.runs.run import Run, expect_run
 from agentbench.stores import LocalStore
 
 
@@ -30,11 +30,11 @@ def write_report(
 
     This blocks until the file is whole, and may be called inside a running event loop.
     """
+    entries = board.ranked(_checked(runs))
     with blaming(RunError, "path"):
         file = Path(path).expanduser().absolute()
     if file.is_dir():
         raise RunError(f"{file} is a folder: name a file, such as {file / 'report.html'}")
-    entries = board.ranked(_checked(runs))
     results = [result for entry in entries for result in entry.run.results]
     # Stores are async, and this thread's own loop, if it has one, is waiting for us.
     with start_blocking_portal() as portal:
@@ -47,8 +47,8 @@ def _checked(runs: Run | Iterable[Run]) -> list[Run]:
     listed = list(runs) if isinstance(runs, Iterable) else [runs]
     if not listed:
         raise RunError("there are no runs to report: give at least one")
-    if not all(isinstance(run, Run) for run in listed):
-        raise RunError(f"expected a Run or several, from evaluate or load_run, not {runs!r:.100}")
+    for run in listed:
+        expect_run(run, "runs")
     return listed
 
 

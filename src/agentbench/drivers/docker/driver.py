@@ -3,6 +3,7 @@
 import attrs
 
 from agentbench.sandbox import Opening, Sandbox, SandboxSpec
+from agentbench.sandbox.spec import expect_spec
 
 DEFAULT_IMAGE = "python:3.12-bookworm"
 
@@ -31,6 +32,7 @@ class DockerDriver:
 
     def open(self, spec: SandboxSpec) -> Opening:
         """Start a container, pulling or building its image first if need be."""
+        expect_spec(spec)
 
         async def start() -> Sandbox:
             from agentbench.drivers.docker.opening import Origin

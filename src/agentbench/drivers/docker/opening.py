@@ -20,6 +20,7 @@ from agentbench.sandbox.sandbox import chore
 from agentbench.sandbox.services import start_entrypoint
 from agentbench.sandbox.spec import DEFAULT_WORKDIR
 
+_UNREACHED = 900  # aiodocker's status where it got no connection.
 _swept = RunVar[frozenset[str | None]]("swept engines", frozenset())
 
 
@@ -48,7 +49,9 @@ class Origin:
             if isinstance(error, FAILURES):
                 refused = isinstance(error, aiodocker.DockerError) and error.status == 400
                 kind = ImageError if refused else EngineError
-                raise kind(f"Docker could not start a sandbox: {error}") from error
+                hint = ". Start Docker, or name an engine with DOCKER_HOST"
+                hint *= getattr(error, "status", _UNREACHED) == _UNREACHED
+                raise kind(f"Docker could not start a sandbox: {error}{hint}") from error
             raise
 
     async def _ready(self, backend: "_Backend", spec: SandboxSpec) -> Sandbox:

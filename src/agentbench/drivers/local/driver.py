@@ -14,7 +14,7 @@ from agentbench.drivers.local.namespaces import Namespaces
 from agentbench.drivers.local.process import Process
 from agentbench.errors import SandboxError
 from agentbench.sandbox import Opening, Sandbox, SandboxSpec
-from agentbench.sandbox.spec import DEFAULT_WORKDIR
+from agentbench.sandbox.spec import DEFAULT_WORKDIR, expect_spec
 
 
 def _paths(paths: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
@@ -56,6 +56,7 @@ class LocalDriver:
 
     def open(self, spec: SandboxSpec) -> Opening:
         """Start a sandbox."""
+        expect_spec(spec)
         return _Origin(self).open(spec)
 
 

@@ -14,7 +14,7 @@ import anyio
 
 from agentbench._async import abandon, uninterrupted
 from agentbench.drivers.local.network import NamespaceNetwork
-from agentbench.drivers.local.process import Process
+from agentbench.drivers.local.process import Process, python_variables
 from agentbench.errors import EngineError, NotFoundError, SandboxError, SandboxLostError
 from agentbench.sandbox import scripts
 from agentbench.sandbox.commands import KILLED, Capture
@@ -40,6 +40,7 @@ class Namespaces:
         self._nsenter = shutil.which("nsenter") or "nsenter"
         python = "" if sys.prefix in ("/usr", "/usr/local") else f"{sys.prefix}/bin:"
         self._env = {"PATH": python + _SYSTEM_PATH, "HOME": "/root", "LANG": "C.UTF-8"}
+        self._env |= python_variables()
 
     def __repr__(self) -> str:
         return os.path.basename(self._scratch)

@@ -8,7 +8,7 @@ from anyio import to_thread
 from agentbench._async import uninterrupted
 from agentbench.drivers.gate.gate import GATEWAY_ORIGIN, Gate, Gated, relay_arguments
 from agentbench.drivers.gate.policy import Policy
-from agentbench.drivers.local.process import Process
+from agentbench.drivers.local.process import Process, python_variables
 from agentbench.errors import SandboxError
 from agentbench.sandbox.network import Network
 
@@ -55,7 +55,7 @@ class _Relay:
         nsenter = shutil.which("nsenter") or "nsenter"
         enter = [nsenter, f"--target={pid}", "--user", "--net", "--preserve-credentials"]
         arguments = await to_thread.run_sync(relay_arguments)
-        await self._process.start([*enter, sys.executable, *arguments], {})
+        await self._process.start([*enter, sys.executable, *arguments], python_variables())
         self._process.stderr.pump(self._note)
 
     async def read(self) -> bytes:

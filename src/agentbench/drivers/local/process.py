@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import AsyncIterable, Mapping, Sequence
 from contextlib import suppress
 
@@ -10,8 +11,16 @@ import anyio
 
 from agentbench._async import uninterrupted
 from agentbench._blob import CHUNK
+from agentbench._values import within
 from agentbench.errors import EngineError
 from agentbench.sandbox.protocols import Sink
+
+
+def python_variables() -> dict[str, str]:
+    """What a Python that was moved needs to find its own libraries, and no more of the caller's."""
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    own = [folder for folder in folders if within(folder, sys.base_prefix)]
+    return {"LD_LIBRARY_PATH": ":".join(own)} if own else {}
 
 
 class Pipe:

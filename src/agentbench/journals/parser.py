@@ -72,14 +72,12 @@ class JournalParser:
 
 
 class _Document(Document):
-    """A document on which no number of faults or unknown keys takes long to report."""
+    """A document on which no number of faults takes long to report."""
 
     def place(self, path: tuple[Any, ...], message: str) -> Fault:
         if len(self.faults) == MAX_FAULTS:
             last = Fault(f"reading stopped at the limit of {MAX_FAULTS:,} faults", file=self.file)
             raise JournalError([*self.faults, last])
-        if len(self.warnings) == MAX_FAULTS:
-            self.tree = None
         return super().place(path, message)
 
 
@@ -91,15 +89,15 @@ def _parse(data: bytes, file: str, mask: Mask) -> Journal:
         content = _cleaned(loaded.data, mask, MAX_JSON_DEPTH)
     except ValueError as error:
         raise JournalError([Fault(str(error), file=file)]) from None
-    document = _Document(file, content, loaded.tree)
+    document = _Document(file, content, loaded.lines)
     read = _reader(document.root)
     if read is _agent_bench.read and len(data) > MAX_YAML_BYTES:
         problem = f"is no trajectory, and past a journal.yaml's limit of {MAX_YAML_BYTES >> 10} KiB"
         raise JournalError([Fault(problem, file=file)])
     journal = read(document.root)
-    if document.faults and document.tree is None:
+    if document.faults and not document.lines:
         with suppress(JournalError):  # JSON has no line numbers until it is read again as YAML.
-            placed = _Document(file, content, _yaml(data.replace(b"\t", b" "), file).tree)
+            placed = _Document(file, content, _yaml(data.replace(b"\t", b" "), file).lines)
             read(placed.root)
             document = placed
     if document.faults:

@@ -4,7 +4,6 @@ import re
 import tomllib
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -15,26 +14,21 @@ _PART = r"""[\w-]++|"[^"\n]*+"|'[^'\n]*+'"""
 _KEY = rf"(?:{_PART})(?:[ \t]*+\.[ \t]*+(?:{_PART}))*+"
 _STATEMENT = re.compile(rf"[ \t]*+(?:(\[\[?)[ \t]*+({_KEY})[ \t]*+\]|({_KEY})[ \t]*+=)")
 _LONG_TEXT = re.compile(r"""(\"\"\"|''').*?\1""", re.DOTALL)
-_Path = tuple[Any, ...]
+_Path = tuple[str, ...]
 
 
 @attrs.define
 class TomlDocument(Document):
     """`lacking` holds what the file asks for and the library cannot do."""
 
-    lines: dict[_Path, int] = attrs.Factory(dict)
     lacking: list[Fault] = attrs.Factory(list)
-
-    def place(self, path: _Path, message: str) -> Fault:
-        known = (self.lines.get(path[:length]) for length in range(len(path), 0, -1))
-        return attrs.evolve(super().place(path, message), line=next(filter(None, known), None))
 
 
 def read_toml(path: Path) -> TomlDocument:
     source = read_text(path, TaskError)
     try:
         lines = _lines(source)
-        return TomlDocument(str(path), tomllib.loads(source), lines=lines)
+        return TomlDocument(str(path), tomllib.loads(source), lines)
     except (ValueError, RecursionError) as cause:
         at = re.search(r"at line (\d+)", str(cause))
         fault = Fault(f"is not usable TOML: {cause}", file=str(path), line=at and int(at[1]))
@@ -55,7 +49,7 @@ def _lines(source: str) -> dict[_Path, int]:
             raise ValueError(f"a key has over {MAX_DEPTH} parts (at line {number})")
         if found[1] == "[[":
             repeats[path] += 1
-            path = (*path, repeats[path] - 1)
+            path = (*path, str(repeats[path] - 1))
         table, path = (path, path) if found[1] else (table, table + path)
         for length in range(1, len(path) + 1):
             lines.setdefault(path[:length], number)

@@ -1,0 +1,97 @@
+"""A parsed file, and the places in it at which faults are noted."""
+
+import difflib
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, overload
+
+import attrs
+
+from agentbench._documents.kinds import mapping, sequence
+from agentbench.errors import Fault
+
+T = TypeVar("T")
+Lines = dict[tuple[str, ...], int]  # The line of each key or item, by its path as text.
+
+
+@attrs.define
+class Document:
+    """A parsed file, and all that reading it has found wrong so far."""
+
+    file: str
+    data: Any
+    lines: Lines = attrs.Factory(dict)
+    faults: list[Fault] = attrs.Factory(list)
+    warnings: list[Fault] = attrs.Factory(list)
+
+    @property
+    def root(self) -> "Node":
+        return Node(self, (), self.data)
+
+    def place(self, path: tuple[Any, ...], message: str) -> Fault:
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+        parts = tuple(map(str, path))
+        known = (self.lines.get(parts[:length]) for length in range(len(parts), -1, -1))
+        line = next(filter(None, known), None)  # An absent key goes by what should hold it.
+        return Fault(message, file=self.file, line=line, key=key.removeprefix(".") or None)
+
+
+@attrs.frozen
+class Node:
+    """A place in a document. A wrong value is noted there and reads as absent."""
+
+    document: Document
+    path: tuple[Any, ...]
+    value: Any
+
+    def __getitem__(self, key: Any) -> "Node":
+        value = self.value.get(key) if isinstance(self.value, dict) else None
+        return Node(self.document, (*self.path, key), value)
+
+    def __contains__(self, key: str) -> bool:
+        return isinstance(self.value, dict) and key in self.value
+
+    def __iter__(self) -> Iterator["Node"]:
+        for index, value in enumerate(self.get(sequence) or ()):
+            yield Node(self.document, (*self.path, index), value)
+
+    def items(self) -> Iterator[tuple[str, "Node"]]:
+        for key in self.get(mapping) or ():
+            yield str(key), self[key]
+
+    def known(self, *keys: str) -> bool:
+        """Check that this is a mapping, and warn of any key but `keys`."""
+        for key, child in self.items():
+            if key not in keys:
+                near = difflib.get_close_matches(key.lower(), keys, n=1)
+                child.warn(
+                    "unknown key, ignored" + (f"; did you mean {near[0]!r}?" if near else "")
+                )
+        return self.value is None or isinstance(self.value, dict)
+
+    @overload
+    def get(self, convert: Callable[[Any], T]) -> T | None: ...
+    @overload
+    def get(self, convert: Callable[[Any], T], default: T) -> T: ...
+    def get(self, convert: Callable[[Any], T], default: T | None = None) -> T | None:
+        """The value through `convert`, which raises `ValueError` for a wrong one."""
+        if self.value is None:
+            return default
+        try:
+            return convert(self.value)
+        except ValueError as error:
+            self.fault(str(error))
+            return default
+
+    def require(self, convert: Callable[[Any], T]) -> T | None:
+        if self.value is None:
+            self.fault("is required")
+        return self.get(convert)
+
+    def each(self, convert: Callable[[Any], T]) -> list[T]:
+        return [value for item in self if (value := item.require(convert)) is not None]
+
+    def fault(self, message: str) -> None:
+        self.document.faults.append(self.document.place(self.path, message))
+
+    def warn(self, message: str) -> None:
+        self.document.warnings.append(self.document.place(self.path, message))

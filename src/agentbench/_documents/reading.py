@@ -1,0 +1,114 @@
+"""From a file to its text, and from YAML or JSON to a `Document`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.error import YAMLError
+
+from agentbench._documents.document import Document
+from agentbench.errors import Fault, InputError
+
+MAX_YAML_BYTES = 256 << 10
+MAX_DEPTH = 32
+MAX_NODES = 50_000
+
+
+def read_text(path: Path, error: type[InputError], limit: int = MAX_YAML_BYTES) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as cause:
+        raise error([Fault(f"cannot be read: {cause.strerror}", file=str(path))]) from None
+    return decode(data, str(path), error, limit)
+
+
+def decode(data: bytes, file: str, error: type[InputError], limit: int) -> str:
+    if len(data) > limit:
+        raise error([Fault(f"is larger than the limit of {limit >> 10} KiB", file=file)])
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as cause:
+        line = data.count(b"\n", 0, cause.start) + 1
+        raise error([Fault("is not UTF-8: save it as UTF-8", file=file, line=line)]) from None
+
+
+def read_yaml(path: Path, error: type[InputError]) -> Document:
+    return parse_yaml(read_text(path, error), str(path), error)
+
+
+def parse_yaml(source: str, file: str, error: type[InputError]) -> Document:
+    try:
+        _check_shape(source)
+        yaml = YAML(typ="safe", pure=True)
+        yaml.composer.warn_double_anchors = False
+        tree = yaml.compose(source)
+        data = None if tree is None else yaml.constructor.construct_document(tree)
+    # Explicit tags and directives reach int(), dict look-ups and asserts in the library unguarded.
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as cause:
+        mark = getattr(cause, "problem_mark", None)
+        problem = getattr(cause, "problem", None) or cause
+        line = mark.line + 1 if mark else None
+        raise error([Fault(f"is not usable YAML: {problem}", file=file, line=line)]) from None
+    lines = {} if tree is None else {(): tree.start_mark.line + 1, **dict(_lines(tree, ()))}
+    document = Document(file, data, lines)
+    # It comes with text pasted from a web page, and a shell takes it for a letter.
+    if (at := source.find("\N{NO-BREAK SPACE}")) >= 0:
+        line = source.count("\n", 0, at) + 1
+        message = "holds a no-break space, which does not separate words as a plain space does"
+        document.warnings.append(Fault(message, file=file, line=line))
+    return document
+
+
+def parse_json(source: str, file: str, error: type[InputError]) -> Document:
+    try:
+        return Document(file, json.loads(source))
+    except RecursionError:
+        raise error([Fault("is nested past the limit of the JSON parser", file=file)]) from None
+    except ValueError as cause:
+        line = getattr(cause, "lineno", None)
+        raise error([Fault(f"is not valid JSON: {cause}", file=file, line=line)]) from None
+
+
+def _check_shape(source: str) -> None:
+    """Refuse deep or self-multiplying YAML from its events, before anything is built."""
+    anchored: dict[str, tuple[int, int]] = {}  # Size and height of each finished anchor.
+    opened: list[tuple[str, int]] = []
+    deepest = [0]
+    total = 0
+    for event in YAML(typ="safe", pure=True).parse(source):
+        if isinstance(event, events.AliasEvent):
+            if event.anchor not in anchored or any(event.anchor == name for name, _ in opened):
+                raise ValueError(f"the alias *{event.anchor} names no finished anchor")
+            size, height = anchored[event.anchor]
+            total += size
+            deepest[-1] = max(deepest[-1], len(opened) + height)
+        elif isinstance(event, events.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            deepest.append(len(opened))
+            total += 1
+        elif isinstance(event, events.CollectionEndEvent):
+            (anchor, before), reached = opened.pop(), deepest.pop()
+            anchored[anchor] = (total - before, reached - len(opened))
+            deepest[-1] = max(deepest[-1], reached)
+        elif isinstance(event, events.ScalarEvent):
+            size = 1 + len(event.value) // 256  # An alias multiplies a long text too.
+            anchored[event.anchor] = (size, 0)
+            total += size
+        if deepest[-1] > MAX_DEPTH:
+            raise ValueError(f"it is nested past the limit of {MAX_DEPTH} levels")
+        if total > MAX_NODES:
+            raise ValueError(f"it is past the limit of {MAX_NODES} values, aliases expanded")
+
+
+def _lines(node: nodes.Node, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int]]:
+    """The path and the line of everything inside `node`."""
+    inside = {}
+    if isinstance(node, nodes.SequenceNode):
+        inside = {str(index): (item, item) for index, item in enumerate(node.value)}
+    elif isinstance(node, nodes.MappingNode):
+        inside = {key.value: (key, item) for key, item in node.value if isinstance(key.value, str)}
+    for name, (start, item) in inside.items():
+        yield (*path, name), start.start_mark.line + 1
+        yield from _lines(item, (*path, name))

@@ -10,48 +10,19 @@ from typing import Any
 
 import attrs
 
-from agentbench._documents import (
-    Document,
-    Node,
-    duration,
-    mapping,
-    number,
-    one_of,
-    read_text,
-    read_yaml,
-    text,
-)
+from agentbench._documents import Document, Node, duration, read_yaml, text
 from agentbench._files import Files
-from agentbench._values import relative_path, within
+from agentbench._values import within
 from agentbench.errors import AgentBenchWarning, Fault, TaskError
 from agentbench.gateway import Gateway
 from agentbench.graders import FileContent, FileExists
-from agentbench.tasks.agent_bench_jury import (
-    ACCEPT,
-    FINAL,
-    REJECT,
-    Check,
-    Coverage,
-    Jury,
-    MavenBuild,
-    QualityJudge,
-    TestQuality,
-    Tier,
-    Unusable,
-)
+from agentbench.tasks.agent_bench_checks import JuryReader, exact_name, percent
+from agentbench.tasks.agent_bench_jury import Coverage, Jury, MavenBuild
+from agentbench.tasks.links import leaves
 from agentbench.tasks.task import Task
 
 DEFAULT_TIMEOUT = 300.0
 _BENCHMARK = "benchmark.yaml"
-_NEWER_POLICIES = {"STOP_ON_ANY_OPINION_FAIL": REJECT, "STOP_ON_ALL_OPINIONS_PASS": ACCEPT}
-_CHECK_KEYS = {
-    "file-exists": ("path",),
-    "file-content": ("path", "expected", "match"),
-    "maven-build": ("goals",),
-    "coverage-preservation": (),
-    "coverage-improvement": ("min", "good"),
-    "test-quality-llm": ("prompt", "model"),
-}
 
 
 def fits(source: object) -> bool:
@@ -95,7 +66,8 @@ class _Reader:
         jury, about = Jury(tiers=(), timeout=DEFAULT_TIMEOUT), {}
         if root is not None:
             timeout = root["default-timeout"].get(duration, DEFAULT_TIMEOUT)
-            jury = Jury(tiers=self._tiers(root["jury"], path.parent), timeout=timeout)
+            tiers = JuryReader(path.parent, self.gateway).tiers(root["jury"])
+            jury = Jury(tiers=tiers, timeout=timeout)
             about = {
                 "benchmark": root["name"].get(text, path.absolute().parent.name),
                 "benchmark_version": root["version"].get(text, "1.0"),
@@ -115,7 +87,7 @@ class _Reader:
 
     def _read(self, path: Path, *keys: str) -> Node | None:
         try:
-            if _leaves(path, path.parent):
+            if leaves(path.parent, path.name):
                 raise TaskError([Fault("is a link that leaves its folder", file=str(path))])
             document = read_yaml(path, TaskError)
         except TaskError as error:
@@ -128,7 +100,7 @@ class _Reader:
         keys = ("id", "instruction", "timeout", "difficulty", "metadata", "setup", "post")
         if (root := self._read(path, *keys)) is None:
             return None
-        name, instruction = root["id"].require(_name), root["instruction"].require(text)
+        name, instruction = root["id"].require(exact_name), root["instruction"].require(text)
         if name and self.ids.setdefault(name, path) != path:
             root["id"].fault(f"{name!r} is also the id in {self.ids[name]}")
         metadata = {key: node.value for key, node in root["metadata"].items()}
@@ -156,91 +128,6 @@ class _Reader:
             metadata=about | metadata,
         )
 
-    def _tiers(self, jury: Node, folder: Path) -> tuple[Tier, ...]:
-        if not jury.known("checks", "tiers"):
-            return ()
-        if (jury["checks"].value is None) == (jury["tiers"].value is None):
-            jury.fault("needs either checks or tiers")
-            return ()
-        if jury["tiers"].value is None:
-            return (Tier("", REJECT, self._checks(jury["checks"], folder)),)
-        tiers, nodes = [], _some(jury["tiers"])
-        for place, node in enumerate(nodes, 1):
-            if node.known("name", "policy", "checks"):
-                policy = node["policy"].get(one_of(REJECT, ACCEPT, FINAL, *_NEWER_POLICIES), REJECT)
-                if policy == FINAL and place < len(nodes):
-                    node["policy"].fault(f"only the last tier can be {FINAL}")
-                name = node["name"].get(text, f"tier {place}")
-                checks = self._checks(node["checks"], folder)
-                tiers.append(Tier(name, _NEWER_POLICIES.get(policy, policy), checks))
-        return tuple(tiers)
-
-    def _checks(self, node: Node, folder: Path) -> tuple[Check, ...]:
-        checks = [
-            self._check(item, folder) for item in _some(node) if item.require(mapping) is not None
-        ]
-        return tuple(check for check in checks if check)
-
-    def _check(self, node: Node, folder: Path) -> Check | None:
-        if (kind := node["type"].require(one_of(*_CHECK_KEYS))) is None:
-            return None
-        node.known("type", *_CHECK_KEYS[kind])
-        match kind:
-            case "file-exists":
-                path = node["path"].require(_path)
-                return FileExists(path) if path else None
-            case "file-content":
-                return _file_content(node)
-            case "maven-build":
-                goals = " ".join(node["goals"].each(text)).split()
-                return MavenBuild(tuple(goals or ("clean", "test")))
-            case "coverage-preservation":
-                return Coverage()
-            case "coverage-improvement":
-                return Coverage(full_marks=node["min"].get(_gain, 50.0))
-        return self._test_quality(node, folder)
-
-    def _test_quality(self, node: Node, folder: Path) -> Check | None:
-        model = node["model"].get(_name, "claude-sonnet-4-6")
-        if (name := node["prompt"].require(_path)) is None:
-            return None
-        if _leaves(folder / name, folder):
-            node["prompt"].fault(f"{name} is a link that leaves the benchmark's folder")
-            return None
-        lacks, rubric = [], ""
-        if not os.path.isfile(folder / name):
-            lacks.append(f"its prompt {name} is missing")
-        else:
-            rubric = node["prompt"].get(lambda _: _name(read_text(folder / name, TaskError)), "")
-        if self.gateway is None:
-            lacks.append("it has no model to call (pass gateway= to load_tasks)")
-        if lacks:
-            why = f"test-quality-llm cannot judge: {' and '.join(lacks)}"
-            node.warn(f"{why}. Work that reaches this check will be ungraded")
-            return Unusable(why)
-        if not (rubric and self.gateway):
-            return None
-        return TestQuality(QualityJudge(rubric, model=model, gateway=self.gateway))
-
-
-def _some(node: Node) -> list[Node]:
-    if node.value is None or node.value == []:
-        node.fault("needs at least one entry")
-    return list(node)
-
-
-def _file_content(node: Node) -> Check | None:
-    path, expected = node["path"].require(_path), node["expected"].require(_quoted)
-    match: Any = node["match"].get(one_of("EXACT", "CONTAINS", "REGEX"), "EXACT").lower()
-    if expected is None:
-        return None
-    try:
-        re.compile(expected if match == "regex" else "")
-    except (re.error, ValueError, OverflowError, RecursionError) as error:
-        node["expected"].fault(f"is no regular expression that Python can read: {error}")
-        return None
-    return FileContent(path, expected, match=match) if path else None
-
 
 def _baseline(root: Node, jury: Jury) -> float | None:
     if not jury.has(Coverage):
@@ -250,7 +137,7 @@ def _baseline(root: Node, jury: Jury) -> float | None:
     node = root["metadata"]["baselineCoverage"]
     if node.value is None:
         node.fault("is required by the jury's coverage checks: give the line coverage in percent")
-    return node.get(_percent)
+    return node.get(percent)
 
 
 def _workspace(folder: Path, document: Document) -> Files:
@@ -259,7 +146,7 @@ def _workspace(folder: Path, document: Document) -> Files:
         return Files()
     files = Files(Path(os.path.realpath(path)), exclude=(".gitkeep",), scripts=True)
     try:
-        links = [""] if _leaves(path, folder) else files.links_out()
+        links = [""] if leaves(folder, path.name) else files.links_out()
     except OSError as error:
         document.faults.append(Fault(f"cannot be read: {error}", file=str(path)))
     else:
@@ -274,36 +161,3 @@ def _reads_git(jury: Jury) -> bool:
     return any(within(path, ".git") for path in paths) or any(
         re.search(r"(?<![\w.-])git\s", command) for command in jury.post
     )
-
-
-def _leaves(path: Path, folder: Path) -> bool:
-    return not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
-
-
-def _quoted(value: object) -> str:
-    """YAML reads 1.10 as 1.1 and 007 as 7, so a number will not do where each character counts."""
-    if isinstance(value, int | float):
-        raise ValueError(f"expected text (put it in quotes), got {value!r}")
-    return text(value)
-
-
-def _name(value: object) -> str:
-    if not _quoted(value).strip():
-        raise ValueError("is empty")
-    return text(value)
-
-
-def _path(value: object) -> str:
-    return relative_path(text(value))
-
-
-def _percent(value: object) -> float:
-    if not 0 <= number(value) <= 100:
-        raise ValueError(f"expected a percentage from 0 to 100, got {value!r}")
-    return number(value)
-
-
-def _gain(value: object) -> float:
-    if not _percent(value):
-        raise ValueError("must be more than 0")
-    return number(value)

@@ -10,9 +10,10 @@ from agentbench._documents import Node, text
 from agentbench.errors import Fault, TaskError
 from agentbench.graders.reward import RewardFile
 from agentbench.tasks import harbor_config as config
-from agentbench.tasks.harbor_files import LEAVES, TaskFolder, leaves
+from agentbench.tasks.harbor_files import LEAVES, TaskFolder
 from agentbench.tasks.harbor_task import HarborTask
 from agentbench.tasks.harbor_toml import read_toml
+from agentbench.tasks.links import leaves
 from agentbench.tasks.task import Solution, Task
 
 FILE_NAME = "task.toml"

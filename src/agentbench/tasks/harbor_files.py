@@ -13,15 +13,12 @@ from agentbench.drivers.docker.dockerfile import buildkit_needs
 from agentbench.errors import Fault, TaskError
 from agentbench.tasks.harbor_config import unsupported
 from agentbench.tasks.harbor_toml import TomlDocument
+from agentbench.tasks.links import leaves
 
 MAX_TEXT = 16 << 20
 _IGNORE_FILE = ".harborignore"
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 LEAVES = "is a link that leaves the task's folder"
-
-
-def leaves(folder: Path, name: str) -> bool:
-    return not Path(os.path.realpath(folder / name)).is_relative_to(folder.resolve())
 
 
 @attrs.frozen

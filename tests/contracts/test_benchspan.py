@@ -79,3 +79,15 @@ def test_what_the_script_will_miss_is_a_warning(tmp_path, task, about):
     [warning] = load(tmp_path, "true").launch(task, workdir="/w").warnings
 
     assert about in warning
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"dist/\nout\\\n", ":2: .* no gitignore pattern"),
+        ("dist/".encode("utf-16"), ":1: is not UTF-8"),
+    ],
+)
+def test_an_ignore_file_that_cannot_be_obeyed_is_refused_with_its_line(tmp_path, content, cause):
+    with pytest.raises(ab.ContractError, match=f"benchspanignore{cause}"):
+        load(tmp_path, "true", **{".benchspanignore": content})

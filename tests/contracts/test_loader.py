@@ -39,6 +39,11 @@ def test_a_path_that_holds_no_contract_says_what_is_expected(tmp_path, name, cau
     assert cause in faults(tmp_path / name)[0].message
 
 
+@pytest.mark.parametrize(("name", "content"), [("a.yaml", "command: x"), ("agent.py", RIDGES)])
+def test_a_folder_whose_contract_is_in_utf_16_says_that_utf_8_is_expected(tmp_path, name, content):
+    assert "UTF-8" in faults(write(tmp_path, {name: content.encode("utf-16")}))[0].message
+
+
 def test_every_fault_comes_at_once_with_its_file_line_and_key(tmp_path):
     contract = """
         name: no spaces

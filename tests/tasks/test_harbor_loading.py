@@ -141,8 +141,11 @@ def test_every_wrong_value_is_reported_with_its_key_and_line(tmp_path):
         (None, {}, "task.toml: cannot be read"),
         (PREBUILT, {"instruction.md": None}, "instruction.md: cannot be read"),
         (PREBUILT, {"tests/test.sh": None}, "test.sh: is missing"),
+        (PREBUILT, {"tests/.harborignore": "*.md\n[z-a]\n"}, "harborignore:2: .* no gitignore"),
+        (PREBUILT, {"tests/a/.harborignore": "*.md\nout\\\n"}, "harborignore:2: .* no gitignore"),
+        ("", {DOCKERFILE: FROM.encode("utf-16")}, "Dockerfile:1: is not UTF-8"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_broken_task_is_refused_with_the_cause(toml, files, message, tmp_path):
     with pytest.raises(ab.TaskError, match=message):

@@ -178,3 +178,21 @@ async def test_an_image_is_built_once_for_each_content(docker):
 async def test_a_build_that_the_engine_cannot_do_is_refused_by_name(files, cause, docker):
     with pytest.raises(ImageError, match=cause):
         await docker.open(ab.SandboxSpec(build=files))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("*.key\n".encode("utf-16"), ".dockerignore is not UTF-8"),
+        (b"*.key\n[z-a]\n", ".dockerignore:2: .* is a bad pattern"),
+        (b"[\\Uffffffff]", ".dockerignore:1: .* is a bad pattern"),
+    ],
+)
+async def test_a_dockerignore_that_cannot_be_obeyed_stops_the_build(
+    content, cause, docker, tmp_path
+):
+    task = load(tmp_path, "", {DOCKERFILE: FROM, "environment/.dockerignore": content})
+
+    with pytest.raises(ImageError, match=cause):
+        async with docker.open(task.sandbox):
+            pass

@@ -8,6 +8,7 @@ from agentbench._documents.reading import (
     decode,
     parse_json,
     parse_yaml,
+    read_gitignore,
     read_text,
     read_yaml,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "one_of",
     "parse_json",
     "parse_yaml",
+    "read_gitignore",
     "read_text",
     "read_yaml",
     "text",

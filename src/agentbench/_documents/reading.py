@@ -1,9 +1,11 @@
 """From a file to its text, and from YAML or JSON to a `Document`."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import pathspec
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import YAMLError
 
@@ -32,6 +34,18 @@ def decode(data: bytes, file: str, error: type[InputError], limit: int) -> str:
     except UnicodeDecodeError as cause:
         line = data.count(b"\n", 0, cause.start) + 1
         raise error([Fault("is not UTF-8: save it as UTF-8", file=file, line=line)]) from None
+
+
+def read_gitignore(path: Path, error: type[InputError]) -> list[str]:
+    """The lines of a file of gitignore patterns."""
+    lines = read_text(path, error).splitlines()
+    for number, line in enumerate(lines, 1):
+        try:
+            pathspec.GitIgnoreSpec.from_lines([line])
+        except (ValueError, re.error):
+            fault = Fault(f"{line!r} is no gitignore pattern", file=str(path), line=number)
+            raise error([fault]) from None
+    return lines
 
 
 def read_yaml(path: Path, error: type[InputError]) -> Document:

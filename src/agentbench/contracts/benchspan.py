@@ -7,8 +7,8 @@ from pathlib import Path
 
 import attrs
 
-from agentbench._documents import read_text
-from agentbench._files import Entry, Files, patterns
+from agentbench._documents import read_gitignore, read_text
+from agentbench._files import Entry, Files
 from agentbench._values import variable_name
 from agentbench.artifacts import Outputs
 from agentbench.contracts.contract import Assignment, Contract, name_from
@@ -115,11 +115,4 @@ def load(path: Path) -> Contract:
 def _ignored(folder: Path | None) -> list[str]:
     if folder is None or not (path := folder / ".benchspanignore").is_file():
         return []
-    lines = read_text(path, ContractError).splitlines()
-    for number, line in enumerate(lines, 1):
-        try:
-            patterns([line])
-        except (ValueError, re.error):
-            fault = Fault(f"{line!r} is no gitignore pattern", file=str(path), line=number)
-            raise ContractError([fault]) from None
-    return lines
+    return read_gitignore(path, ContractError)

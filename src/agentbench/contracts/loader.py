@@ -23,7 +23,7 @@ _LOADERS: dict[str, Callable[[Path], Contract]] = {
 }
 _EXPECTED = (
     "expected contract.yaml (Valkyrie), a YAML file with `command` (Agent Bench),"
-    " agent.py with agent_main (Ridges) or runner.sh (Benchspan)"
+    " agent.py with agent_main (Ridges) or runner.sh (Benchspan), saved as UTF-8"
 )
 _YAML = (".yaml", ".yml")
 

@@ -1,13 +1,16 @@
 """The files of a Harbor task's folder."""
 
+import functools
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import attrs
 
-from agentbench._documents import read_text
+from agentbench._documents import read_gitignore, read_text
 from agentbench._files import Entry, Files, literal_pattern
 from agentbench.drivers.docker.dockerfile import buildkit_needs
 from agentbench.errors import Fault, TaskError
@@ -15,7 +18,8 @@ from agentbench.tasks.harbor_config import unsupported
 from agentbench.tasks.harbor_toml import TomlDocument
 from agentbench.tasks.links import leaves
 
-MAX_TEXT = 16 << 20
+T = TypeVar("T")
+_text = functools.partial(read_text, limit=16 << 20)
 _IGNORE_FILE = ".harborignore"
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 LEAVES = "is a link that leaves the task's folder"
@@ -38,17 +42,10 @@ class TaskFolder:
         fault = Fault(unsupported(what), file=str(self.path / name), line=line)
         self.document.lacking.append(fault)
 
-    def text(self, name: str) -> str:
-        try:
-            found = read_text(self.path / name, TaskError, MAX_TEXT) if self._stays(name) else ""
-        except TaskError as error:
-            self.document.faults += error.faults
-            return ""
-        return re.sub("\r\n?", "\n", found)
-
     def instruction(self) -> str:
         """Less the canary comments and the blank lines that it starts with."""
-        lines, start = self.text("instruction.md").split("\n"), 0
+        found = self._read("instruction.md", _text) or ""
+        lines, start = re.split("\r\n?|\n", found), 0
         while start < len(lines) and _CANARY.fullmatch(lines[start].strip()):
             start += 1
         while start < len(lines) and not lines[start].strip():
@@ -58,10 +55,9 @@ class TaskFolder:
         return "\n".join(lines[start:])
 
     def check_build(self, name: str) -> None:
-        dockerfile = self.path / name / "Dockerfile"
-        if self._stays(f"{name}/Dockerfile"):
-            for line, what in buildkit_needs(dockerfile.read_text("utf-8-sig", "replace")):
-                self.lacks(f"{name}/Dockerfile", f"BuildKit for {what}", line)
+        dockerfile = f"{name}/Dockerfile"
+        for line, what in buildkit_needs(self._read(dockerfile, _text) or ""):
+            self.lacks(dockerfile, f"BuildKit for {what}", line)
 
     def files(self, name: str, exclude: tuple[str, ...] = ()) -> Files:
         """A subfolder, in which a link to elsewhere in the task is what it leads to."""
@@ -78,9 +74,16 @@ class TaskFolder:
         exclude: list[str] = []
         for file in sorted((self.path / name).rglob(_IGNORE_FILE), key=lambda p: len(p.parts)):
             inner = file.parent.relative_to(self.path / name).as_posix()
-            lines = self.text(file.relative_to(self.path).as_posix()).split("\n")
+            lines = self._read(file.relative_to(self.path).as_posix(), read_gitignore) or []
             exclude += [_rooted(line, inner) for line in lines if line.strip() and line[0] != "#"]
         return attrs.evolve(self.files(name, (*exclude, _IGNORE_FILE)), scripts=True)
+
+    def _read(self, name: str, read: Callable[[Path, type[TaskError]], T]) -> T | None:
+        try:
+            return read(self.path / name, TaskError) if self._stays(name) else None
+        except TaskError as error:
+            self.document.faults += error.faults
+            return None
 
     def _stays(self, name: str) -> bool:
         if gone := leaves(self.path, name):

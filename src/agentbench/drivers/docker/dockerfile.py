@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from agentbench._files import Entry, Files
+from agentbench.errors import ImageError
 
 _ALWAYS_SENT = ("Dockerfile", ".dockerignore")
 _WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s"'\\])+""")
@@ -18,7 +19,7 @@ def context_of(files: Files) -> Files:
     """The files less those that `.dockerignore` names. This blocks."""
     entries = {entry.path: entry for entry in files.walk()}
     ignore = entries.get("Dockerfile.dockerignore") or entries.get(".dockerignore")
-    rules = list(_rules(text_of(ignore))) if ignore else []
+    rules = list(_rules(ignore)) if ignore else []
 
     def is_sent(path: str) -> bool:
         matches = (keeps for keeps, pattern in reversed(rules) if pattern.fullmatch(path))
@@ -28,7 +29,10 @@ def context_of(files: Files) -> Files:
 
 
 def text_of(entry: Entry) -> str:
-    return entry.read().decode("utf-8-sig", errors="replace")
+    try:
+        return entry.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ImageError(f"{entry.path} is not UTF-8: save it as UTF-8") from None
 
 
 def buildkit_needs(dockerfile: str) -> Iterator[tuple[int, str]]:
@@ -67,14 +71,17 @@ def _instructions(lines: list[str]) -> Iterator[tuple[int, str]]:
                 first, held = 0, ""
 
 
-def _rules(text: str) -> Iterator[tuple[bool, re.Pattern[str]]]:
+def _rules(ignore: Entry) -> Iterator[tuple[bool, re.Pattern[str]]]:
     """Unlike git's, each pattern starts at the root, and can bring back part of a folder."""
-    for line in text.splitlines():
+    for number, line in enumerate(text_of(ignore).splitlines(), 1):
         glob = line.strip().removeprefix("!").strip()
         if glob and not line.startswith("#"):
             parts = _GLOB.findall(posixpath.normpath(glob).lstrip("/"))
-            pattern = "".join(map(_translated, parts)) + "(?:/.*)?"
-            yield line.strip().startswith("!"), re.compile(pattern, re.DOTALL)
+            try:
+                pattern = re.compile("".join(map(_translated, parts)) + "(?:/.*)?", re.DOTALL)
+            except (re.error, OverflowError):
+                raise ImageError(f"{ignore.path}:{number}: {line!r} is a bad pattern") from None
+            yield line.strip().startswith("!"), pattern
 
 
 def _translated(part: str) -> str:

@@ -242,3 +242,8 @@ def test_each_list_binds_its_own_phase_within_the_tasks_network(tmp_path, rest, 
     task = ab.Task("t", "", sandbox=ab.SandboxSpec(network=task))
 
     assert (contract.install_network, contract.launch(task, workdir="/w").network) == (install, run)
+
+
+@pytest.mark.parametrize("run", ["printf %s {model}\\", "sh -c 'printf %s {model}\\'"])
+def test_a_backslash_that_ends_the_command_stays_as_it_is(run, tmp_path):
+    assert output(agent(tmp_path, run).configure(model="a b")) == "a b\\"

@@ -72,7 +72,8 @@ class Script:
         following = self._text[at + 1 : at + 2]
         if following == "\n":
             return 2
-        return self._add(at, 2, "\\" * bool(self._quote and following not in '$`"\\') + following)
+        is_kept = not following or (self._quote and following not in '$`"\\')
+        return self._add(at, 1 + len(following), "\\" * bool(is_kept) + following)
 
     def _add(self, at: int, length: int, value: str, *, dynamic: bool = False) -> int:
         if self._word is None:

@@ -95,6 +95,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("contract.yaml", "#" * 300_000, "larger than the limit"),
         ("contract.yaml", VALKYRIE + "name: b", "duplicate key"),
         ("contract.yaml", "name: !!python/object:os.system x", "not usable YAML"),
+        ("contract.yaml", f"? 0x{'f' * 5000}\n: 1", "limit of 1000 digits"),
         ("contract.yaml", "- a list", "expected a mapping"),
         ("contract.yaml", "", "is required"),
         ("contract.yaml", VALKYRIE.encode("utf-16"), "not UTF-8"),

@@ -4,9 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pathspec
 from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from agentbench._documents.document import Document
@@ -15,6 +17,7 @@ from agentbench.errors import Fault, InputError
 MAX_YAML_BYTES = 256 << 10
 MAX_DEPTH = 32
 MAX_NODES = 50_000
+MAX_DIGITS = 1000
 
 
 def read_text(path: Path, error: type[InputError], limit: int = MAX_YAML_BYTES) -> str:
@@ -56,6 +59,7 @@ def parse_yaml(source: str, file: str, error: type[InputError]) -> Document:
     try:
         _check_shape(source)
         yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _Constructor
         yaml.composer.warn_double_anchors = False
         tree = yaml.compose(source)
         data = None if tree is None else yaml.constructor.construct_document(tree)
@@ -83,6 +87,15 @@ def parse_json(source: str, file: str, error: type[InputError]) -> Document:
     except ValueError as cause:
         line = getattr(cause, "lineno", None)
         raise error([Fault(f"is not valid JSON: {cause}", file=file, line=line)]) from None
+
+
+class _Constructor(SafeConstructor):
+    def construct_scalar(self, node: Any) -> Any:
+        # Python reads a hexadecimal number of any length, and then refuses to print it.
+        if node.tag == "tag:yaml.org,2002:int" and len(node.value) > MAX_DIGITS:
+            problem = f"a number is past the limit of {MAX_DIGITS} digits"
+            raise ConstructorError(problem=problem, problem_mark=node.start_mark)
+        return super().construct_scalar(node)
 
 
 def _check_shape(source: str) -> None:

@@ -236,3 +236,13 @@ async def test_a_capped_trial_that_made_no_call_gets_a_warning(cap, warnings):
     async with rigged(max_cost_usd=cap) as rig:
         pass
     assert ["made no call" in warning for warning in rig.session.warnings] == [True] * warnings
+
+
+async def test_a_stated_cost_too_large_for_a_float_still_reaches_the_cap():
+    async def provider(request):
+        return web.json_response({"usage": {"cost": 10**400}})
+
+    async with raw_provider(provider) as url, in_front_of(url, max_cost_usd=1) as rig:
+        first, _ = await rig.post()
+        await rig.post()
+    assert (first, rig.session.usage.capped) == (200, True)

@@ -150,11 +150,11 @@ class Reply:
     def cost(self) -> float | None:
         """The cost that the provider has stated."""
         cost = self._usage.get("cost")
-        if cost is None or not is_amount(cost):
+        if not is_amount(cost):
             return None
         # With a key of one's own, OpenRouter's `cost` is only its fee.
         upstream = _at(self._usage, "cost_details", "upstream_inference_cost")
-        return float(cost + (upstream if self._usage.get("is_byok") and is_amount(upstream) else 0))
+        return _amount(cost) + (_amount(upstream) if self._usage.get("is_byok") else 0)
 
     @property
     def free(self) -> bool:
@@ -227,5 +227,9 @@ def _array(value: Any) -> list[Any]:
 
 
 def _count(document: Any, name: str) -> int:
-    value = _at(document, name)
-    return int(min(value, 10**12)) if is_amount(value) else 0
+    return int(_amount(_at(document, name)))
+
+
+def _amount(value: Any) -> float:
+    """Bounded, since JSON holds numbers that a float or a sum of floats cannot."""
+    return float(min(value, 10**12)) if is_amount(value) else 0

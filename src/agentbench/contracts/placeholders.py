@@ -14,12 +14,12 @@ from agentbench.errors import ContractError, Fault
 PLACEHOLDER = re.compile(r"(?<!\$)\{([\w.-]+)\}")
 _PLAIN = re.compile(r"[A-Za-z0-9_@%+=:,./-]*")
 _HOLE = "\0"  # Stands for a value until it is quoted. No command or value can hold one.
-_REREADS = re.compile(r"(^|[\s;&|('\"])eval\s|\|\s*(\S*/)?(ba|da|z)?sh\b")
+_REREADS = re.compile(r"(^|[\s;&|('\"])eval\s|\|\s*([^\s|]*/)?(ba|da|z)?sh\b")
 _RUNS_ITS_ARGUMENTS = {
     *("ssh", "su", "runuser", "script", "flock", "watch", "trap", "alias", "let"),
     *("awk", "gawk", "sed", "xargs", "parallel", "tmux", "screen"),
 }
-_CODE_OPTION = re.compile(r"-[A-Za-z]*[ceEpr][A-Za-z]*|--(eval|print|command).*", re.DOTALL)
+_CODE_OPTION = re.compile(r"-(?=.*[ceEpr])[A-Za-z]+|--(eval|print|command).*", re.DOTALL)
 
 
 class _UnsafeError(Exception):

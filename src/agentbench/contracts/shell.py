@@ -63,7 +63,7 @@ class Script:
             return self._add(at, 1, char, dynamic=char in ("$" if quote else "$*?[~"))
         self._word = None
         if char == "#":
-            return len(text[at:].partition("\n")[0])
+            return len(text) - at if (end := text.find("\n", at)) < 0 else end - at
         if char in "\n;&|()" and text[at - 1 : at + 1] not in (">&", "<&", ">|"):
             self.commands.append([])
         return 1

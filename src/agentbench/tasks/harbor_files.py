@@ -21,7 +21,7 @@ from agentbench.tasks.links import leaves
 T = TypeVar("T")
 _text = functools.partial(read_text, limit=16 << 20)
 _IGNORE_FILE = ".harborignore"
-_CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
+_CANARY = re.compile(r"<!--(?=.*canary).*-->|#.*canary.*", re.IGNORECASE)
 LEAVES = "is a link that leaves the task's folder"
 
 

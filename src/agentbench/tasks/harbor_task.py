@@ -100,10 +100,8 @@ class HarborTask(Task):
 
 def _is_excluded(path: str, globs: tuple[str, ...]) -> bool:
     """As `tar --exclude` has it, a pattern may match any run of whole names."""
-    parts = [".", *path.split("/")]
+    whole = f"/./{path}/"
+    starts = (whole[:end] for end in range(len("/./"), len(whole)) if whole[end] == "/")
     return bool(path) and any(
-        fnmatch.fnmatchcase("/".join(parts[start:end]), glob)
-        for glob in globs
-        for end in range(2, len(parts) + 1)
-        for start in range(end)
+        fnmatch.fnmatchcase(start, f"*/{glob}") for start in starts for glob in globs
     )

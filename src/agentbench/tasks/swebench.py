@@ -31,9 +31,11 @@ _KEYS = (
 )
 _HOOKS = (*RUNNER_HOOKS, "/setup.py", "/package.json")
 _FILE_HEADER = re.compile(
-    r'^(?:(?:---|\+\+\+) (?="?[ab]/)(.+?)|diff --git a/(.+) b/\2|rename (?:from|to) (.+?))\t?\r?$',
+    r'^(?:(?:---|\+\+\+) (?="?[ab]/)(.+?)'
+    r"|diff --git a/(.{1,4096}) b/\2|rename (?:from|to) (.+?))\t?\r?$",
     re.MULTILINE,
 )
+_RUNNER = re.compile(r"[\w.-][\w-]*[./][\w./-]+")  # A relative path, as in ./tests/runtests.py.
 _APPLY = "git apply /solution/fix.patch || patch --batch --fuzz=5 -p1 -i /solution/fix.patch"
 
 Row = tuple[int | None, Node]  # With the line that it starts on.
@@ -105,9 +107,8 @@ def _in_file(path: Path) -> Iterator[Row]:
     else:
         for line, piece in enumerate(re.split(r"\r\n?|\n", source), 1):
             try:
-                yield from (
-                    [(line, parse_json(piece, file, TaskError).root)] if piece.strip() else ()
-                )
+                if piece.strip():
+                    yield line, parse_json(piece, file, TaskError).root
             except TaskError as error:
                 yield line, Document(file, None, faults=list(error.faults)).root
 
@@ -164,9 +165,7 @@ def _protected(spec: dict[str, Any], fixed: list[str], tested: list[str]) -> tup
     named = {name.partition("::")[0] for name in ids if re.match(r"[\w./-]+\.py::", name)}
     for command in commands_in(spec["eval_script"]):
         words = [word for word in command.split() if "=" not in word][:2]
-        named |= {
-            w.removeprefix("./") for w in words if re.fullmatch(r"[\w.-]+[./][\w./-]+|\./\w+", w)
-        }
+        named |= {word.removeprefix("./") for word in words if _RUNNER.fullmatch(word)}
     guards = [*_HOOKS, *map(literal_pattern, sorted(named))]
     freed = list(patterns(guards).match_files(fixed))
     # A whole folder is freed, such as pytest's own source; elsewhere, only the very file.

@@ -22,7 +22,8 @@ from agentbench.graders.base import verdict
 from agentbench.sandbox import Sandbox
 
 START, END, EXIT = ">>>>> Start Test Output", ">>>>> End Test Output", ">>>>> Test Exit Code"
-_MARKER = re.compile(r">{5,} (?=Start Test Output|End Test Output|Test Exit Code)")
+# Tried only where a run of ">" starts, since an agent can print megabytes of them.
+_MARKER = re.compile(r"(?<!>)>{5,} (?=Start Test Output|End Test Output|Test Exit Code)")
 _PYTEST = re.compile(r"(\w+=\S* +)*(python[\d.]* -m pytest|pytest|py\.test)(?=( [^;&|]*)?$)")
 _CHILD = ("-P", "-X", "utf8", str(Path(__file__).with_name("swebench_child.py")))
 _CHILD_SECONDS = 300

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import pairwise, takewhile
 
 from agentbench._files import Entry, Files
 from agentbench.errors import ImageError
@@ -10,7 +11,7 @@ from agentbench.errors import ImageError
 _ALWAYS_SENT = ("Dockerfile", ".dockerignore")
 _WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s"'\\])+""")
 _HEREDOC = re.compile(r"""\d*<<-?\s*["']?([\w.-]+)""")
-_GLOB = re.compile(r"\*\*/?|\\.|\[[^\]]+\]|.")
+_GLOB = re.compile(r"\*\*/?|\\.|\[[^\]]{1,255}\]|.")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _CLASSIC_FLAGS = {"RUN": (), "COPY": ("--from", "--chown"), "ADD": ("--chown",)}
 
@@ -49,26 +50,25 @@ def buildkit_needs(dockerfile: str) -> Iterator[tuple[int, str]]:
             yield number, "FROM --platform with an automatic argument"
         if verb not in _CLASSIC_FLAGS:
             continue
-        for index, word in enumerate(words):
-            if (flag := word.partition("=")[0]) not in _CLASSIC_FLAGS[verb] and all(
-                earlier.startswith("--") for earlier in words[: index + 1]
-            ):
+        for word in takewhile(lambda word: word.startswith("--"), words):
+            if (flag := word.partition("=")[0]) not in _CLASSIC_FLAGS[verb]:
                 yield number, f"{verb} {flag}"
-            heredoc = _HEREDOC.match(" ".join(words[index : index + 2]))
-            if heredoc and last_seen.get(heredoc[1], 0) > number:
-                resume = lines.index(heredoc[1], number) + 1
-                yield number, f"a heredoc in {verb}"
+        heredocs = filter(None, (_HEREDOC.match(" ".join(two)) for two in pairwise([*words, ""])))
+        if ends := [found[1] for found in heredocs if last_seen.get(found[1], 0) > number]:
+            resume = lines.index(ends[-1], number) + 1
+            yield number, f"a heredoc in {verb}"
 
 
 def _instructions(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Each with its continuations, and the number of its first line."""
-    first, held = 0, ""
+    first, held = 0, []
     for number, line in enumerate(lines, 1):
         if line and not line.startswith("#"):
-            first, held = first or number, f"{held} {line.removesuffix(chr(92))}"
+            first = first or number
+            held.append(line.removesuffix("\\"))
             if not line.endswith("\\"):
-                yield first, held
-                first, held = 0, ""
+                yield first, " ".join(held)
+                first, held = 0, []
 
 
 def _rules(ignore: Entry) -> Iterator[tuple[bool, re.Pattern[str]]]:

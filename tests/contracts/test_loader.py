@@ -126,6 +126,13 @@ def test_a_no_break_space_is_a_warning_with_its_line(tmp_path):
         load(tmp_path)
 
 
+def test_a_no_break_space_that_breaks_the_syntax_is_named(tmp_path):
+    write(tmp_path, {"a.yaml": "command:\N{NO-BREAK SPACE}agent\ntimeout: PT1M"})
+
+    with pytest.raises(ab.ContractError, match="yaml:1: holds a no-break space"):
+        load(tmp_path)
+
+
 @pytest.mark.parametrize("dialect", DIALECTS)
 async def test_an_agent_saved_on_windows_in_an_awkward_folder_runs(dialect, local, tmp_path):
     folder = tmp_path / "my agents é"

@@ -217,7 +217,7 @@ REFUSED = [
     ("totalturns: 3", "did you mean 'totalTurns'"),
     ("schema: bench.journal.v2", "bench.journal.v1"),
     (ALL["atif"][:-9], "not valid JSON"),
-    ("// a note\n" + ALL["atif"], "JSON.*line 1"),
+    ("// a note\n" + ALL["atif"], ":1: is not valid JSON"),
     (YAML.encode("utf-16"), "not UTF-8"),
     (None, "bytes or text"),
     (YAML + "#" * (256 << 10), "limit of 256 KiB"),

@@ -132,6 +132,7 @@ def test_every_wrong_value_is_reported_with_its_key_and_line(tmp_path):
         ("a = 1\nb = ?\n", {}, r"task.toml:2: is not usable TOML"),
         ("a = " + "[" * 50_000, {}, "is not usable TOML"),
         ("a." * 100_000 + "a = 1", {}, "over 32 parts"),
+        ("a = 1\nb =\N{NO-BREAK SPACE}2", {}, "task.toml:2: holds a no-break space"),
         ("#" * 300_000, {}, "larger than the limit"),
         (PREBUILT.encode("utf-16"), {}, "not UTF-8"),
         ("environment = 3", {}, "environment: expected a mapping"),
@@ -145,7 +146,7 @@ def test_every_wrong_value_is_reported_with_its_key_and_line(tmp_path):
         (PREBUILT, {"tests/a/.harborignore": "*.md\nout\\\n"}, "harborignore:2: .* no gitignore"),
         ("", {DOCKERFILE: FROM.encode("utf-16")}, "Dockerfile:1: is not UTF-8"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_broken_task_is_refused_with_the_cause(toml, files, message, tmp_path):
     with pytest.raises(ab.TaskError, match=message):

@@ -267,6 +267,15 @@ def test_every_fault_of_every_row_is_placed(tmp_path):
     }
 
 
+def test_a_comment_above_indented_rows_is_one_fault(tmp_path):
+    write(tmp_path, {"rows.json": "// rows\n" + json.dumps([row()], indent=1)})
+
+    with pytest.raises(ab.TaskError, match="not valid JSON") as caught:
+        ab.load_tasks(tmp_path / "rows.json")
+
+    assert [fault.line for fault in caught.value.faults] == [1]
+
+
 def test_classic_rows_get_one_message_that_names_the_data_to_use():
     newer = ("image", "eval_script", "log_parser", "eval_type")
     classic = {key: value for key, value in row().items() if key not in newer}

@@ -67,16 +67,18 @@ def parse_yaml(source: str, file: str, error: type[InputError]) -> Document:
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as cause:
         mark = getattr(cause, "problem_mark", None)
         problem = getattr(cause, "problem", None) or cause
-        line = mark.line + 1 if mark else None
-        raise error([Fault(f"is not usable YAML: {problem}", file=file, line=line)]) from None
+        fault = Fault(f"is not usable YAML: {problem}", file=file, line=mark and mark.line + 1)
+        raise error([fault, *no_break_space(source, file)]) from None
     lines = {} if tree is None else {(): tree.start_mark.line + 1, **dict(_lines(tree, ()))}
-    document = Document(file, data, lines)
-    # It comes with text pasted from a web page, and a shell takes it for a letter.
-    if (at := source.find("\N{NO-BREAK SPACE}")) >= 0:
-        line = source.count("\n", 0, at) + 1
-        message = "holds a no-break space, which does not separate words as a plain space does"
-        document.warnings.append(Fault(message, file=file, line=line))
-    return document
+    return Document(file, data, lines, warnings=no_break_space(source, file))
+
+
+def no_break_space(source: str, file: str) -> list[Fault]:
+    """The first, if any. It comes unseen with pasted text, and is taken for a letter."""
+    if (at := source.find("\N{NO-BREAK SPACE}")) < 0:
+        return []
+    message = "holds a no-break space, which does not separate words as a plain space does"
+    return [Fault(message, file=file, line=source.count("\n", 0, at) + 1)]
 
 
 def parse_json(source: str, file: str, error: type[InputError]) -> Document:
@@ -84,9 +86,11 @@ def parse_json(source: str, file: str, error: type[InputError]) -> Document:
         return Document(file, json.loads(source))
     except RecursionError:
         raise error([Fault("is nested past the limit of the JSON parser", file=file)]) from None
-    except ValueError as cause:
-        line = getattr(cause, "lineno", None)
-        raise error([Fault(f"is not valid JSON: {cause}", file=file, line=line)]) from None
+    except json.JSONDecodeError as cause:
+        message = f"is not valid JSON: {cause.msg} (column {cause.colno})"
+        raise error([Fault(message, file=file, line=cause.lineno)]) from None
+    except ValueError as cause:  # A number with more digits than Python reads.
+        raise error([Fault(f"is not usable JSON: {cause}", file=file)]) from None
 
 
 class _Constructor(SafeConstructor):

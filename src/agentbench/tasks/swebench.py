@@ -102,7 +102,7 @@ def _in_file(path: Path) -> Iterator[Row]:
     source, file = read_text(path, TaskError, MAX_BYTES), str(path)
     if re.match(r"\s*\[", source):
         yield from _in_array(source, file)
-    elif re.match(r"\s*\{\s*\n", source):  # One row, indented.
+    elif re.match(r"\s*(\{\s*\n|[^\s{])", source):  # One row, indented; or no JSON Lines at all.
         yield 1, parse_json(source, file, TaskError).root
     else:
         for line, piece in enumerate(re.split(r"\r\n?|\n", source), 1):

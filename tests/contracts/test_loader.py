@@ -39,6 +39,11 @@ def test_a_path_that_holds_no_contract_says_what_is_expected(tmp_path, name, cau
     assert cause in faults(tmp_path / name)[0].message
 
 
+@pytest.mark.parametrize(("name", "content"), [("a.yaml", "command: x"), ("agent.py", RIDGES)])
+def test_a_folder_whose_contract_is_in_utf_16_says_that_utf_8_is_expected(tmp_path, name, content):
+    assert "UTF-8" in faults(write(tmp_path, {name: content.encode("utf-16")}))[0].message
+
+
 def test_every_fault_comes_at_once_with_its_file_line_and_key(tmp_path):
     contract = """
         name: no spaces
@@ -90,6 +95,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("contract.yaml", "#" * 300_000, "larger than the limit"),
         ("contract.yaml", VALKYRIE + "name: b", "duplicate key"),
         ("contract.yaml", "name: !!python/object:os.system x", "not usable YAML"),
+        ("contract.yaml", f"? 0x{'f' * 5000}\n: 1", "limit of 1000 digits"),
         ("contract.yaml", "- a list", "expected a mapping"),
         ("contract.yaml", "", "is required"),
         ("contract.yaml", VALKYRIE.encode("utf-16"), "not UTF-8"),
@@ -117,6 +123,13 @@ def test_a_no_break_space_is_a_warning_with_its_line(tmp_path):
     write(tmp_path, {"a.yaml": "timeout: PT1M\ncommand: agent\N{NO-BREAK SPACE}--go"})
 
     with pytest.warns(ab.AgentBenchWarning, match="yaml:2: holds a no-break space"):
+        load(tmp_path)
+
+
+def test_a_no_break_space_that_breaks_the_syntax_is_named(tmp_path):
+    write(tmp_path, {"a.yaml": "command:\N{NO-BREAK SPACE}agent\ntimeout: PT1M"})
+
+    with pytest.raises(ab.ContractError, match="yaml:1: holds a no-break space"):
         load(tmp_path)
 
 

@@ -3,13 +3,15 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import pairwise, takewhile
 
 from agentbench._files import Entry, Files
+from agentbench.errors import ImageError
 
 _ALWAYS_SENT = ("Dockerfile", ".dockerignore")
 _WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s"'\\])+""")
 _HEREDOC = re.compile(r"""\d*<<-?\s*["']?([\w.-]+)""")
-_GLOB = re.compile(r"\*\*/?|\\.|\[[^\]]+\]|.")
+_GLOB = re.compile(r"\*\*/?|\\.|\[[^\]]{1,255}\]|.")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _CLASSIC_FLAGS = {"RUN": (), "COPY": ("--from", "--chown"), "ADD": ("--chown",)}
 
@@ -18,7 +20,7 @@ def context_of(files: Files) -> Files:
     """The files less those that `.dockerignore` names. This blocks."""
     entries = {entry.path: entry for entry in files.walk()}
     ignore = entries.get("Dockerfile.dockerignore") or entries.get(".dockerignore")
-    rules = list(_rules(text_of(ignore))) if ignore else []
+    rules = list(_rules(ignore)) if ignore else []
 
     def is_sent(path: str) -> bool:
         matches = (keeps for keeps, pattern in reversed(rules) if pattern.fullmatch(path))
@@ -28,7 +30,10 @@ def context_of(files: Files) -> Files:
 
 
 def text_of(entry: Entry) -> str:
-    return entry.read().decode("utf-8-sig", errors="replace")
+    try:
+        return entry.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ImageError(f"{entry.path} is not UTF-8: save it as UTF-8") from None
 
 
 def buildkit_needs(dockerfile: str) -> Iterator[tuple[int, str]]:
@@ -45,36 +50,38 @@ def buildkit_needs(dockerfile: str) -> Iterator[tuple[int, str]]:
             yield number, "FROM --platform with an automatic argument"
         if verb not in _CLASSIC_FLAGS:
             continue
-        for index, word in enumerate(words):
-            if (flag := word.partition("=")[0]) not in _CLASSIC_FLAGS[verb] and all(
-                earlier.startswith("--") for earlier in words[: index + 1]
-            ):
+        for word in takewhile(lambda word: word.startswith("--"), words):
+            if (flag := word.partition("=")[0]) not in _CLASSIC_FLAGS[verb]:
                 yield number, f"{verb} {flag}"
-            heredoc = _HEREDOC.match(" ".join(words[index : index + 2]))
-            if heredoc and last_seen.get(heredoc[1], 0) > number:
-                resume = lines.index(heredoc[1], number) + 1
-                yield number, f"a heredoc in {verb}"
+        heredocs = filter(None, (_HEREDOC.match(" ".join(two)) for two in pairwise([*words, ""])))
+        if ends := [found[1] for found in heredocs if last_seen.get(found[1], 0) > number]:
+            resume = lines.index(ends[-1], number) + 1
+            yield number, f"a heredoc in {verb}"
 
 
 def _instructions(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Each with its continuations, and the number of its first line."""
-    first, held = 0, ""
+    first, held = 0, []
     for number, line in enumerate(lines, 1):
         if line and not line.startswith("#"):
-            first, held = first or number, f"{held} {line.removesuffix(chr(92))}"
+            first = first or number
+            held.append(line.removesuffix("\\"))
             if not line.endswith("\\"):
-                yield first, held
-                first, held = 0, ""
+                yield first, " ".join(held)
+                first, held = 0, []
 
 
-def _rules(text: str) -> Iterator[tuple[bool, re.Pattern[str]]]:
+def _rules(ignore: Entry) -> Iterator[tuple[bool, re.Pattern[str]]]:
     """Unlike git's, each pattern starts at the root, and can bring back part of a folder."""
-    for line in text.splitlines():
+    for number, line in enumerate(text_of(ignore).splitlines(), 1):
         glob = line.strip().removeprefix("!").strip()
         if glob and not line.startswith("#"):
             parts = _GLOB.findall(posixpath.normpath(glob).lstrip("/"))
-            pattern = "".join(map(_translated, parts)) + "(?:/.*)?"
-            yield line.strip().startswith("!"), re.compile(pattern, re.DOTALL)
+            try:
+                pattern = re.compile("".join(map(_translated, parts)) + "(?:/.*)?", re.DOTALL)
+            except (re.error, OverflowError):
+                raise ImageError(f"{ignore.path}:{number}: {line!r} is a bad pattern") from None
+            yield line.strip().startswith("!"), pattern
 
 
 def _translated(part: str) -> str:

@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import io
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -124,7 +125,12 @@ def as_files(source: FilesLike | None) -> Files:
 
 
 def patterns(lines: Iterable[str]) -> pathspec.GitIgnoreSpec:
-    return pathspec.GitIgnoreSpec.from_lines(lines)
+    return pathspec.GitIgnoreSpec.from_lines(map(few_stars, lines))
+
+
+def few_stars(pattern: str) -> str:
+    """A row of stars means no more than two do, and would take for ever to match."""
+    return re.sub(r"(?<!\\)\*{3,}", "**", pattern)
 
 
 def literal_pattern(path: str) -> str:

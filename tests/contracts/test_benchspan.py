@@ -45,8 +45,8 @@ async def test_required_names_are_checked_before_the_run(tmp_path):
 async def test_ignored_files_stay_out_of_the_runner_folder(local, tmp_path):
     out = ["dist/a", "x.egg-info/a", "tests/fixtures/large/a", "node_modules/a", "a.pyc", ".env"]
     files = dict.fromkeys([*out, "src/dist", "tests/fixtures/small"], "")
-    files[".benchspanignore"] = (
-        "\ufeff# build\r\ndist/\r\n\r\n*.egg-info/\r\ntests/fixtures/large/\r\n*.sh"
+    files[".benchspanignore"] = f"\ufeff{'*' * 60} notes\r\n" + (
+        "# build\r\ndist/\r\n\r\n*.egg-info/\r\ntests/fixtures/large/\r\n*.sh"
     )
     agent = load(tmp_path, "cd /runner; find . -type f | LC_ALL=C sort", **files)
 

@@ -39,6 +39,33 @@ def test_a_path_that_holds_no_contract_says_what_is_expected(tmp_path, name, cau
     assert cause in faults(tmp_path / name)[0].message
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("agent.py", "def main(input): ...", "agent.py has no agent_main"),
+        ("mine.yaml", VALKYRIE, "mine.yaml has no `command`, and is not named contract.yaml"),
+        ("contract.yaml", VALKYRIE.replace("run_cmd", "run-cmd"), "'run-cmd' a misspelling"),
+        ("contract.yaml", VALKYRIE.replace("l_cmd", "lCmd"), "'installCmd' a misspelling"),
+    ],
+)
+def test_a_near_miss_is_named(tmp_path, name, content, cause):
+    assert cause in faults(write(tmp_path, {name: content}))[0].message
+
+
+def test_a_folder_of_another_dialect_than_the_one_asked_for_says_which(tmp_path):
+    with pytest.raises(ab.ContractError, match=r"contract\.yaml fits valkyrie"):
+        load(write(tmp_path, {"contract.yaml": VALKYRIE}), dialect="ridges")
+
+
+def test_a_misspelt_placeholder_is_a_warning_and_other_braces_are_not(tmp_path):
+    write(tmp_path, {"contract.yaml": VALKYRIE.strip() + " {modle} | awk '{print}'"})
+
+    with pytest.warns(ab.AgentBenchWarning, match=r"\{modle\}.*did you mean \{model\}") as seen:
+        load(tmp_path)
+
+    assert len(seen) == 1
+
+
 @pytest.mark.parametrize(("name", "content"), [("a.yaml", "command: x"), ("agent.py", RIDGES)])
 def test_a_folder_whose_contract_is_in_utf_16_says_that_utf_8_is_expected(tmp_path, name, content):
     assert "UTF-8" in faults(write(tmp_path, {name: content.encode("utf-16")}))[0].message

@@ -1,6 +1,6 @@
 """Reading files that people wrote: bounded, and with every fault placed."""
 
-from agentbench._documents.document import Document, Node
+from agentbench._documents.document import Document, Node, nearest
 from agentbench._documents.kinds import boolean, duration, integer, mapping, number, one_of, text
 from agentbench._documents.reading import (
     MAX_DEPTH,
@@ -24,6 +24,7 @@ __all__ = [
     "duration",
     "integer",
     "mapping",
+    "nearest",
     "no_break_space",
     "number",
     "one_of",

@@ -1,7 +1,7 @@
 """A parsed file, and the places in it at which faults are noted."""
 
 import difflib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, overload
 
 import attrs
@@ -11,6 +11,11 @@ from agentbench.errors import Fault
 
 T = TypeVar("T")
 Lines = dict[tuple[str, ...], int]  # The line of each key or item, by its path as text.
+
+
+def nearest(name: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that differs from `name` by no more than a slip of the hand."""
+    return next(iter(difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.8)), None)
 
 
 @attrs.define
@@ -42,10 +47,11 @@ class Node:
     document: Document
     path: tuple[Any, ...]
     value: Any
+    _siblings: Iterable[Any] = ()
 
     def __getitem__(self, key: Any) -> "Node":
-        value = self.value.get(key) if isinstance(self.value, dict) else None
-        return Node(self.document, (*self.path, key), value)
+        inside = self.value if isinstance(self.value, dict) else {}
+        return Node(self.document, (*self.path, key), inside.get(key), inside)
 
     def __contains__(self, key: str) -> bool:
         return isinstance(self.value, dict) and key in self.value
@@ -84,8 +90,13 @@ class Node:
 
     def require(self, convert: Callable[[Any], T]) -> T | None:
         if self.value is None:
-            self.fault("is required")
+            self.missing()
         return self.get(convert)
+
+    def missing(self, advice: str = "") -> None:
+        others = [str(key) for key in self._siblings if key != self.path[-1]]
+        near = nearest(str(self.path[-1]), others) if others else None
+        self.fault("is required" + (f"; is {near!r} a misspelling of it?" if near else advice))
 
     def each(self, convert: Callable[[Any], T]) -> list[T]:
         return [value for item in self if (value := item.require(convert)) is not None]

@@ -146,7 +146,7 @@ class Contract:
                 if name not in self.parameters:
                     known = ", ".join(self.parameters) or "none"
                     raise ValueError(f"{self.name} has no such parameter; it has {known}")
-                checked[name] = self.parameters[name].convert(value)
+                checked[name] = self.parameters[name]._convert(value)
             except ValueError as error:
                 faults.append(Fault(str(error), key=name))
         if faults:

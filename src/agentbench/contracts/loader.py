@@ -45,8 +45,8 @@ class ContractLoader:
             found = _in_folder(place, dialect) if place.is_dir() else _as_file(place, dialect)
         if len(found) != 1:
             fits = " and ".join(f"{name} ({file.name})" for file, name in found.items())
-            message = f"fits {fits}: pass the file, or dialect=" if found else _EXPECTED
-            raise ContractError([Fault(message, file=str(place))])
+            message = f"fits {fits}: pass the file, or dialect="
+            raise ContractError([Fault(message if found else _misses(place), file=str(place))])
         [(file, name)] = found.items()
         contract = _LOADERS[name](file)
         for warning in contract.warnings:
@@ -70,12 +70,26 @@ class ContractLoader:
 
 
 def _in_folder(folder: Path, dialect: str | None) -> dict[Path, str]:
-    found = {}
-    for file in sorted(folder.iterdir()):
-        is_candidate = file.name in (ridges.FILE_NAME, benchspan.FILE_NAME) or _is_yaml(file)
-        if is_candidate and file.is_file() and (name := _dialect_of(file, dialect == "ridges")):
-            found[file] = name
-    return {file: name for file, name in found.items() if dialect in (None, name)}
+    found = {file: _dialect_of(file, dialect == "ridges") for file in _candidates(folder)}
+    return {file: name for file, name in found.items() if name and dialect in (None, name)}
+
+
+def _candidates(folder: Path) -> list[Path]:
+    names = (ridges.FILE_NAME, benchspan.FILE_NAME)
+    return [f for f in sorted(folder.iterdir()) if (f.name in names or _is_yaml(f)) and f.is_file()]
+
+
+def _misses(place: Path) -> str:
+    """What was expected, and why the files that come near are not that."""
+    notes = []
+    for file in _candidates(place)[:5] if place.is_dir() else [place]:
+        if name := _dialect_of(file, False):
+            notes.append(f"{file.name} fits {name}, which is not the dialect asked for")
+        elif file.suffix == ".py":
+            notes.append(f"{file.name} has no agent_main")
+        elif _is_yaml(file):
+            notes.append(f"{file.name} has no `command`, and is not named contract.yaml")
+    return "; ".join([_EXPECTED, *notes])
 
 
 def _as_file(file: Path, dialect: str | None) -> dict[Path, str]:

@@ -49,7 +49,7 @@ class Parameter:
     description: str = ""
     choices: tuple[Any, ...] = ()
 
-    def convert(self, value: Any) -> Any:
+    def _convert(self, value: Any) -> Any:
         """`value` as this type. Raises `ValueError` if it is not one, or is not a choice."""
         converted = TYPES[self.type](value)
         if self.choices and converted not in self.choices:

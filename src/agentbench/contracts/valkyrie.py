@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from agentbench._documents import Node, boolean, one_of, read_yaml, text
+from agentbench._documents import Node, boolean, nearest, one_of, read_yaml, text
 from agentbench._files import Entry, Files
 from agentbench._values import absolute_path, variable_name
 from agentbench.artifacts import OutputFile, Outputs, outputs
@@ -104,7 +104,7 @@ def load(path: Path) -> Contract:
     if not root.known(*_KEYS):
         raise ContractError(document.faults)
     if "install_cmd" not in root:
-        root["install_cmd"].fault('is required; use "" for none')
+        root["install_cmd"].missing('; use "" for none')
     contract = ValkyrieContract(
         name=root["name"].require(agent_name) or "",
         install_command=root["install_cmd"].get(text, "").strip(),
@@ -117,6 +117,7 @@ def load(path: Path) -> Contract:
         parameters=_parameters(root["defaults"]) | _parameters(root["kwargs"]),
         ingest_lambda=root["ingest_lambda"].get(text),
     )
+    _warn_of_misspelling(root["run_cmd"], contract)
     try:
         bundled = contract._with_bundle(path.parent)
     except ContractError as error:
@@ -136,6 +137,14 @@ def _run_command(value: Any) -> str:
     if "problem_statement_path" not in PLACEHOLDER.findall(text(value)):
         raise ValueError("must hold the placeholder {problem_statement_path}")
     return text(value)
+
+
+def _warn_of_misspelling(node: Node, contract: ValkyrieContract) -> None:
+    """Other braces are left alone, because they may be the shell's or awk's."""
+    known = {*_PROVIDED, "model", *contract.parameters}
+    for name in sorted(set(PLACEHOLDER.findall(contract.run_command)) - known):
+        if near := nearest(name, known):
+            node.warn(f"{{{name}}} is no placeholder, so it stays; did you mean {{{near}}}?")
 
 
 def _hosts(node: Node) -> Network | None:
@@ -189,4 +198,5 @@ def _parameter(node: Node) -> Parameter:
         description=node["description"].get(text, ""),
         choices=tuple(node["choices"].each(convert)),
     )
-    return attrs.evolve(parameter, default=node["default"].get(parameter.convert) if kind else None)
+    default = node["default"].get(parameter._convert) if kind else None
+    return attrs.evolve(parameter, default=default)

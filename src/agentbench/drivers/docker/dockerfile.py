@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
-from agentbench._files import Entry, Files
+from agentbench._files import Entry, Files, few_stars
 from agentbench.errors import ImageError
 
 _ALWAYS_SENT = ("Dockerfile", ".dockerignore")
@@ -76,7 +76,7 @@ def _rules(ignore: Entry) -> Iterator[tuple[bool, re.Pattern[str]]]:
     for number, line in enumerate(text_of(ignore).splitlines(), 1):
         glob = line.strip().removeprefix("!").strip()
         if glob and not line.startswith("#"):
-            parts = _GLOB.findall(posixpath.normpath(glob).lstrip("/"))
+            parts = _GLOB.findall(posixpath.normpath(few_stars(glob)).lstrip("/"))
             try:
                 pattern = re.compile("".join(map(_translated, parts)) + "(?:/.*)?", re.DOTALL)
             except (re.error, OverflowError):

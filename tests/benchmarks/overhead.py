@@ -1,11 +1,11 @@
 """The same small trials through bare Engine API calls, Inspect AI, Harbor and agentbench.
 
-    python tests/benchmarks/overhead.py [--trials 64] [--rounds 3] [--only NAME...]
+    python tests/benchmarks/overhead.py [--trials 64] [--rounds 3] [--only NAME...] [--steps]
 
 Each trial writes one file and checks it, 4 at a time, with no network. Each contender runs in a
 process of its own with no route out, and its time leaves out its imports. It needs root, an engine
 of Docker 24 or newer with the test images at DOCKER_HOST, a `docker` command with the Compose
-plug-in, and `harbor` on PATH.
+plug-in, and `harbor` on PATH. With --steps it also says what a trial's time goes on.
 """
 
 import argparse
@@ -13,12 +13,14 @@ import asyncio
 import io
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tarfile
 import tempfile
 import time
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 
@@ -27,6 +29,20 @@ IMAGE, AT_ONCE = "agentbench-test:overhead", 4
 DOCKERFILE = "FROM agentbench-test:debian\nWORKDIR /app\nSTOPSIGNAL SIGKILL\n"
 WRITE, CHECK = "echo hello >out.txt", "grep -qx hello out.txt"
 QUIET = {"HARBOR_TELEMETRY": "0", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+STEPS = Counter()  # Seconds, over all trials.
+# Stands before `docker` on PATH, and notes how long each of the peers' calls takes.
+SHIM = """#!/bin/bash
+began=$EPOCHREALTIME; {docker} "$@"; code=$?
+for word; do case $word in up | down | stop | exec | cp | ps) verb=$word; break ;; esac; done
+echo "${{verb:-other}} $began $EPOCHREALTIME" >>{log}; exit $code
+"""
+
+
+async def step(name, call):
+    started = time.perf_counter()
+    result = await call
+    STEPS[name] += time.perf_counter() - started
+    return result
 
 
 def bare(trials):
@@ -45,11 +61,11 @@ def bare(trials):
     async def one(docker, slots):
         config = {"Image": IMAGE, "Cmd": ["sleep", "600"], "HostConfig": {"NetworkMode": "none"}}
         async with slots:
-            container = await docker.containers.create(config)
-            await container.start()
-            await container.put_archive("/app", buffer.getvalue())
-            passed = await execute(container, WRITE) and await execute(container, CHECK)
-            await container.delete(force=True)
+            container = await step("start", docker.containers.run(config))
+            await step("copy", container.put_archive("/app", buffer.getvalue()))
+            await step("exec", execute(container, WRITE))
+            passed = await step("exec", execute(container, CHECK))
+            await step("remove", container.delete(force=True))
         return passed
 
     async def every():
@@ -112,7 +128,7 @@ def harbor(trials):
         path.write_text(text)
     # With --no-delete it keeps the image, and still removes each container.
     options = f"-p task -a oracle -o jobs --job-name job -n {AT_ONCE} -k {trials} -y -q --no-delete"
-    subprocess.run(["harbor", "run", *options.split()], stdout=sys.stderr, check=True)
+    timed(lambda: subprocess.check_call(["harbor", "run", *options.split()], stdout=sys.stderr))
     job = json.loads(Path("jobs/job/result.json").read_text())
     start, end = (datetime.fromisoformat(job[key]) for key in ("started_at", "finished_at"))
     rewards = [path.read_text() for path in Path("jobs/job").glob("*/verifier/reward.txt")]
@@ -124,6 +140,7 @@ def ours(trials, image, grading):
 
     import agentbench as ab
 
+    evaluate = ab.evaluate  # A name's module is imported on its first use.
     driver = ab.DockerDriver(image=image) if image else ab.LocalDriver()
     agent, spec = ab.ContractLoader().from_command(WRITE), ab.SandboxSpec(network="none")
     tasks = [
@@ -133,16 +150,19 @@ def ours(trials, image, grading):
 
     def run():
         done = asyncio.run(
-            ab.evaluate(agent, tasks, driver=driver, concurrency=AT_ONCE, progress=False)
+            evaluate(agent, tasks, driver=driver, concurrency=AT_ONCE, progress=False)
         )
+        for result in done.results:
+            STEPS.update(result.timings)
         return sum(result.passed is True for result in done.results)
 
     return timed(run)
 
 
 def timed(run):
-    started = time.perf_counter()
+    started, busy = time.perf_counter(), busy_seconds()
     passed = run()
+    STEPS["processors busy"] = busy_seconds() - busy
     return time.perf_counter() - started, passed
 
 
@@ -156,11 +176,34 @@ CONTENDERS = {
 }
 
 
+def busy_seconds():
+    """The processor time that the whole machine has used."""
+    user, nice, system, _, _, irq, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + soft) / os.sysconf("SC_CLK_TCK")
+
+
+def child(name, trials, with_steps):
+    (log := Path("calls").resolve()).touch()
+    if with_steps:
+        (shim := Path("bin/docker").resolve()).parent.mkdir()
+        shim.write_text(SHIM.format(docker=shutil.which("docker"), log=log))
+        shim.chmod(0o755)
+        os.environ["PATH"] = f"{shim.parent}:{os.environ['PATH']}"
+    seconds, passed = CONTENDERS[name](trials)
+    calls = [line.split() for line in log.read_text().splitlines()]
+    for verb, began, ended in calls:
+        STEPS[f"docker {verb}"] += float(ended) - float(began)
+    if with_steps:
+        each = ", ".join(f"{key} {total / trials * 1000:.0f}" for key, total in STEPS.most_common())
+        print(f"{name}, ms a trial: {each}; {len(calls) / trials:.1f} calls", file=sys.stderr)
+    print(json.dumps([seconds, passed]))
+
+
 def measure(name, trials):
     with tempfile.TemporaryDirectory() as folder:
         command = ["unshare", "--net", sys.executable, Path(__file__).resolve(), "--child", name]
         output = subprocess.check_output(
-            [*command, f"--trials={trials}"], cwd=folder, env=os.environ | QUIET
+            [*command, *sys.argv[1:]], cwd=folder, env=os.environ | QUIET
         )
     seconds, passed = json.loads(output.splitlines()[-1])
     if passed != trials:
@@ -174,10 +217,11 @@ def main():
     parser.add_argument("--trials", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--steps", action="store_true")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
-        print(json.dumps(CONTENDERS[options.child](options.trials)))
+        child(options.child, options.trials, options.steps)
         return
     subprocess.run(["docker", "build", "-qt", IMAGE, "-"], input=DOCKERFILE.encode(), check=True)
     rounds = [

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import agentbench as ab
@@ -58,20 +59,25 @@ async def workspace(store):
         "big", "", ab.graders.Command("grep -qx hello 7/777.py"), workspace=store / "repo"
     )
     for driver in DRIVERS:
-        started = time.perf_counter()
-        async with driver.open(task.sandbox) as sandbox:  # What any harness must do.
-            await task.prepare(sandbox)
-            await sandbox.exec("echo hello >>7/777.py")
-            await sandbox.exec(task.grader.command)
-        plain = time.perf_counter() - started
+        rounds = [await stages(agent, task, driver) for _ in range(3)]
+        times = (f"{key} {statistics.median(r[key] for r in rounds):.1f} s" for key in rounds[0])
         result = await ab.run_trial(agent, task, driver=driver, store=store)
-        whole = time.perf_counter() - started - plain
         assert result.passed
         size = sum(p.stat().st_size for p in store.glob(f"benchmarks/{result.run_id}/*/*/*.*"))
-        print(
-            f"20,000 files, {result.driver}: {whole:.1f} s, against {plain:.1f} s with no capture or"
-            f" clean room; {size / 1000:.0f} kB stored; {result.timings}"
-        )
+        print(f"20,000 files, {result.driver}: {', '.join(times)}; {size / 1000:.0f} kB stored")
+
+
+async def stages(agent, task, driver):
+    marks = {"": time.perf_counter()}
+    async with driver.open(task.sandbox) as sandbox:
+        await task.prepare(sandbox)
+        marks["copying in"] = time.perf_counter()
+        outcome = await agent.launch(task, workdir=sandbox.workdir).run(sandbox)
+        marks["capture"] = time.perf_counter()
+    marks["removal"] = time.perf_counter()
+    assert (await task.grade(outcome, driver=driver)).passed
+    marks["clean room"] = time.perf_counter()
+    return {name: end - start for (_, start), (name, end) in pairwise(marks.items())}
 
 
 async def loading(store):
@@ -91,12 +97,10 @@ async def loading(store):
 
 
 async def imports(store):
-    for module in ("agentbench", "inspect_ai"):
-        code = (
-            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-        )
+    for line in ("import agentbench", "from agentbench import *", "import inspect_ai"):
+        code = f"import time; t = time.perf_counter(); {line}; print(time.perf_counter() - t)"
         times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)]
-        print(f"import {module}: {statistics.median(times) * 1000:.0f} ms")
+        print(f"{line}: {statistics.median(times) * 1000:.0f} ms")
 
 
 PARTS = {p.__name__.replace("_", "-"): p for p in (installs, long_run, workspace, loading, imports)}

@@ -66,7 +66,7 @@ def test_runs_with_no_graded_task_in_common_are_refused(theirs):
 
 
 def test_what_is_no_run_is_refused():
-    with pytest.raises(ab.RunError, match=r"baseline must be a Run.*load_run"):
+    with pytest.raises(ab.RunError, match=r"baseline: expected a Run.*load_run"):
         ab.compare(run_of("P"), "last-week")
 
 

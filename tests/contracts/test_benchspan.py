@@ -30,7 +30,10 @@ async def test_the_script_gets_its_variables_and_its_output_is_collected(driver,
     assert seen == ["/runner/runner.sh", "0", "Two\nlines\n", "/repo", "a/1", "", "k", "m", ""]
     assert json.loads(rest.splitlines()[0]) == {"instance_id": "a/1"}
     assert (agent.name, result.passed, result.journal.total_tokens) == ("My Agent", True, 7)
-    assert result.warnings == ("the agent reported an error: ran out of ideas",)
+    assert result.warnings == (
+        "the agent reported an error: ran out of ideas",
+        "the agent exited with 1 and changed nothing",
+    )
     with tarfile.open(fileobj=io.BytesIO(await result.read("agent_output.tar.gz"))) as tar:
         assert tar.extractfile("output/agent.log").read() == b"done\n"
 

@@ -90,7 +90,7 @@ def test_the_table_has_a_row_for_each_trial_and_leaves_the_unknown_missing():
     assert table["passed"].mean() == 1
 
 
-def test_without_pandas_the_error_names_the_extra(monkeypatch):
+def test_without_pandas_the_error_names_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(ab.AgentBenchError, match=r"agentbench\[pandas\]"):
+    with pytest.raises(ab.AgentBenchError, match="pip install pandas"):
         MIXED.to_pandas()

@@ -1,6 +1,5 @@
 """The figures of a run."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean
@@ -181,7 +180,7 @@ def _mean(values: Sequence[float]) -> float | None:
 def _spread(values: Iterable[float | None]) -> Spread | None:
     if not (known := [value for value in values if value is not None]):
         return None
-    total = math.fsum(known)  # Exact, so that the order of the trials does not show.
+    total = sum(sorted(known))  # Sorted, so that the order of the trials does not show.
     return Spread(
         count=len(known),
         total=total,

@@ -247,7 +247,8 @@ def _false_start(outcome: Outcome, contract: Contract) -> list[str]:
         return []
     said = outcome.stderr[-300:].decode(errors="replace").strip().rpartition("\n")[2]
     hint = f" (its own files are in {contract.bundle_path})" * bool(contract.bundle)
-    return [f"the agent exited with {outcome.exit_code} and changed nothing{hint}: {said}"]
+    warning = f"the agent exited with {outcome.exit_code} and changed nothing"
+    return [f"{warning}{hint}: {said}" if said else warning]
 
 
 def _patch_mismatch(result: TrialResult, artifacts: Artifacts) -> list[str]:

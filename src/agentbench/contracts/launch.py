@@ -178,7 +178,10 @@ class Launch:
         except SandboxError as error:
             return _failed(outcome, error)
         skipped = sorted(set(now.skipped) - set(baseline.skipped))
-        work = attrs.evolve(outcome, changes=changes, _undo=undo, _mask=sandbox._mask)
+        absent = tuple(filter(now.lacks, self.journals))
+        work = attrs.evolve(
+            outcome, changes=changes, _undo=undo, _absent=absent, _mask=sandbox._mask
+        )
         return _warned(
             attrs.evolve(work, trajectory_ref=reference.strip() or None),
             *(f"left out of the changes: {line}" for line in skipped[:20]),

@@ -60,5 +60,7 @@ class Outcome:
     # The gateway's log, and what puts the protected files back for grading in place.
     _calls: Blob | None = attrs.field(default=None, alias="_calls", eq=False, repr=False)
     _undo: Changes = attrs.field(factory=Changes, alias="_undo", eq=False, repr=False)
+    # The journals that the capture has shown not to be there, which saves asking the sandbox.
+    _absent: tuple[str, ...] = attrs.field(default=(), alias="_absent", eq=False, repr=False)
     # The agent's secrets, which its files may hold, for a grader that sends those files elsewhere.
     _mask: Mask = attrs.field(factory=Mask, alias="_mask", eq=False, repr=False)

@@ -193,7 +193,8 @@ class _Trial:
         collector = ArtifactCollector(attrs.evolve(folder, patient=True) if folder else Nowhere())
         try:
             if outcome.ending != "sandbox_lost":
-                journal = await JournalParser().read(sandbox, launch.journals, warn=self._warn)
+                paths = [path for path in launch.journals if path not in outcome._absent]
+                journal = await JournalParser().read(sandbox, paths, warn=self._warn)
                 self._update(journal=journal)
                 self._warn(*(journal.warnings if journal else ()))
                 artifacts = await collector.collect(sandbox, launch.outputs)

@@ -1,7 +1,6 @@
 """Having an image on the engine: found, pulled or built, once however many trials ask."""
 
 import gzip
-import re
 import time
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -94,10 +93,7 @@ async def _finish(steps: AsyncIterator[dict[str, Any]], log: list[str]) -> None:
 
 
 def _context(files: Files) -> Files:
-    try:
-        context = dockerfile.context_of(files)
-    except re.error as error:
-        raise ImageError(f".dockerignore has a bad pattern: {error}") from None
+    context = dockerfile.context_of(files)
     found = next((entry for entry in context.entries if entry.path == "Dockerfile"), None)
     if found is None:
         raise ImageError("the files to build an image from hold no Dockerfile")

@@ -10,6 +10,8 @@ PROJECT = nox.project.load_toml("pyproject.toml")
 EVERYTHING = bool(os.environ.get("AGENTBENCH_TEST_EVERYTHING"))
 nox.options.envdir = os.environ.get("AGENTBENCH_NOX_FOLDER", ".nox")
 nox.options.default_venv_backend = "uv|venv"
+# uv compiles nothing, so with this set each Python that a test starts compiles all that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def install(session, *groups, extras="pandas,prices,ray,swebench"):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from agentbench._documents import Node, integer, mapping, number, text
 from agentbench._values import relative_path
+from agentbench.errors import JournalError
 from agentbench.journals.journal import PatchReference, Step
 
 N = TypeVar("N", int, float)
@@ -49,8 +50,8 @@ def section(node: Node) -> Node:
 def entries(node: Node) -> list[Node]:
     """The mappings in a list."""
     if isinstance(node.value, list) and len(node.value) > MAX_ENTRIES:
-        node.fault(f"is past the limit of {MAX_ENTRIES:,} entries")
-        return []
+        problem = f"is past the limit of {MAX_ENTRIES:,} entries"
+        raise JournalError([node.document.place(node.path, problem)])
     return [item for item in node if item.require(mapping) is not None]
 
 

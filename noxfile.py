@@ -8,6 +8,7 @@ import nox
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 EVERYTHING = bool(os.environ.get("AGENTBENCH_TEST_EVERYTHING"))
+AWAIT_IMAGES = "until docker images -q agentbench-test:busybox | grep -q .; do sleep 1; done"
 nox.options.envdir = os.environ.get("AGENTBENCH_NOX_FOLDER", ".nox")
 nox.options.default_venv_backend = "uv|venv"
 # uv compiles nothing, so with this set each Python that a test starts compiles all that it imports.
@@ -32,6 +33,7 @@ def check(session):
     if not EVERYTHING:
         session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
         return
+    session.run("timeout", "600", "sh", "-c", AWAIT_IMAGES, external=True)
     with ExitStack() as stack:  # The slow tests mostly wait, so they do that beside the rest.
         command = [f"{session.bin}/pytest", "-q", "-m", "slow", "-p", "no:cacheprovider"]
         slow = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))

@@ -11,6 +11,7 @@ import asyncio
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -228,9 +229,11 @@ class Soak:
         """A sandbox that goes while its engine is well is the agent's blame, also in grading."""
         name = self.removed.get(result.task_id)
         in_place = task(int(result.task_id)).grading == "in_place"
+        # Where the container went as the command started, the engine's words are all the output.
+        ran_in = re.match(r"[0-9a-f]{12}", result.stdout)
         return (
             name is not None
-            and name.startswith(result.stdout.partition(" ")[0])
+            and (ran_in is None or ran_in[0] == name)
             and result.passed is False
             and result.error is not None
             and result.error.kind in ("sandbox_lost", *["no_verdict"] * in_place)

@@ -55,6 +55,7 @@ class Container:
                 message = f"the image has no /bin/sh, which a sandbox needs: {error.message}"
                 raise ImageError(message) from None
             raise
+        await self._tell_init(b"kill\n")  # Claims it: see init.sh.
 
     def _config(self, image: str, spec: SandboxSpec, workdir: str) -> dict[str, Any]:
         memory = (spec.memory_mb or 0) << 20

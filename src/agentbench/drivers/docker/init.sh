@@ -1,6 +1,11 @@
 # PID 1 of a container. It echoes each line of its input, after ending every other process if the
 # line is "kill". At the end of input its owner is gone: it exits, and the container removes itself.
 # A subshell does the reading, so that this shell is free to reap orphans.
+#
+# An engine that crashes while it starts a container forgets it, and never ends its input. So the
+# owner opens with "kill", which ends this timer; if the timer ends the reader first, nobody came.
+(sleep 120 && kill -9 -1) >/dev/null 2>&1 &
+owned=
 while :; do
   (
     read -r line || exit 3
@@ -9,6 +14,7 @@ while :; do
   )
   case $? in
     3) exit ;;
-    4) kill -9 -1; echo kill ;;
+    4) kill -9 -1; owned=yes; echo kill ;;
+    137) [ "$owned" ] || exit ;;
   esac
 done 2>/dev/null

@@ -32,7 +32,7 @@ def main(solver_file, agents, kind, config=None):
     for folder in sorted(Path(agents).iterdir()):
         contract = ab.ContractLoader().load(folder)
         contract = contract.configure(timeout=2) if folder.name == "late" else contract
-        workdir = "/repo" if contract.dialect == "ridges" else f"/work/{folder.name}"
+        workdir = "/repo" if contract.dialect == "ridges" else f"/srv/{folder.name}"
         task = inspect_ai.Task(
             dataset=[Sample("world", files={f"{workdir}/greeting": "hello, "})],
             solver=contract_solver(contract, workdir=workdir, network="none"),

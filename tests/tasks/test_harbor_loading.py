@@ -223,13 +223,13 @@ def test_a_link_that_leaves_the_tasks_folder_is_refused(link, tmp_path):
 
 def test_tests_follow_links_within_the_task_and_obey_harborignore(tmp_path):
     files = {
-        "shared/data": "shared",
+        "common/data": "shared",
         "tests/.harborignore": "*.md\n",
         "tests/sub/.harborignore": "!kept.md\n/local\n",
         **dict.fromkeys(("tests/a.md", "tests/local", "tests/sub/kept.md", "tests/sub/local"), ""),
     }
     folder = task_folder(tmp_path / "task", files=files)
-    (folder / "tests/linked").symlink_to("../shared")
+    (folder / "tests/linked").symlink_to("../common")
 
     [task] = ab.load_tasks(folder)
 

@@ -30,26 +30,21 @@ def check(session):
     session.run("lint-imports")
     session.run("mkdocs", "build", "--strict", "-f", ".mkdocs.yml")
     session.run("python", "tests/support/wheels.py")
+    pytest = ["pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs]
     if not EVERYTHING:
-        session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
+        session.run(*pytest)
         return
     session.run("timeout", "600", "sh", "-c", AWAIT_IMAGES, external=True)
     with ExitStack() as stack:  # The slow tests mostly wait, so they do that beside the rest.
         command = [f"{session.bin}/pytest", "-q", "-m", "slow", "-p", "no:cacheprovider"]
         slow = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         stack.callback(slow.terminate)
-        session.run(
-            "pytest",
-            "--numprocesses=3",
-            "--cov",
-            "--cov-fail-under=90",
-            "--durations=25",
-            *session.posargs,
-        )
+        session.run(*pytest, "--cov", "--cov-fail-under=90", "--durations=25")
         report = slow.communicate()[0]
         if slow.returncode:
             session.error(report)
         session.log(f"The slow tests: {report.splitlines()[-1]}")
+    session.run("pytest", "-q", "-m", "heavy")
 
 
 @nox.session(default=False)

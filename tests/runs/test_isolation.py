@@ -127,7 +127,7 @@ async def test_150_trials_are_under_way_at_once():
     assert run.summary().passed == 150
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 async def test_150_containers_are_under_way_at_once():
     async def together(_):
         arrived.append(None)

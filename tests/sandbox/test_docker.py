@@ -1,11 +1,13 @@
 import asyncio
 import io
+import json
 import os
 import subprocess
 import tarfile
 import uuid
 from pathlib import Path
 
+import anyio
 import pytest
 
 import agentbench as ab
@@ -210,6 +212,31 @@ async def test_a_command_may_be_silent_for_over_five_minutes(docker, local):
             return (await sandbox.exec("sleep 305; echo awake")).stdout
 
     assert await asyncio.gather(wait(docker), wait(local)) == [b"awake\n"] * 2
+
+
+@pytest.mark.slow
+async def test_containers_that_nobody_claims_end_by_themselves(docker):
+    def unclaimed_copy(container):
+        program, *arguments = json.loads(docker_cli("inspect", container))[0]["Config"][
+            "Entrypoint"
+        ]
+        return docker_cli("run", "-di", "--rm", "--entrypoint", program, DEBIAN, *arguments)
+
+    def running():
+        return set(docker_cli("ps", "-q", "--no-trunc").split())
+
+    async with docker.open(ab.SandboxSpec(network=["example.test"])):
+        claimed = set(owned())  # The sandbox and its gate.
+        copies = {unclaimed_copy(container) for container in claimed}
+        try:
+            await asyncio.sleep(60)
+            assert len(copies & running()) == 2
+            with anyio.fail_after(180):
+                while copies & running():
+                    await asyncio.sleep(5)
+            assert claimed <= running()
+        finally:
+            docker_cli("rm", "-f", *copies, check=False)
 
 
 async def test_what_the_dead_left_is_removed_though_the_engine_was_down_at_first(docker, tmp_path):

@@ -8,6 +8,7 @@ import fcntl
 import functools
 import itertools
 import json
+import os
 import re
 import socket
 import sys
@@ -29,6 +30,7 @@ from .link import (
 
 _SO_ORIGINAL_DST = 80
 _F_SETPIPE_SZ = 1031
+_SECONDS_UNCLAIMED = 120
 
 
 class Relay:
@@ -41,8 +43,11 @@ class Relay:
         for listener, take in ((self._tcp, self._take_connection), (self._dns, self._take_query)):
             listener.setblocking(False)
             asyncio.get_running_loop().add_reader(listener, take)
+        # An engine that crashes while it starts a container forgets it, and never ends its input.
+        self._unclaimed = asyncio.get_running_loop().call_later(_SECONDS_UNCLAIMED, os._exit, 1)
 
     async def configure(self, _kind: int, number: int, payload: bytes) -> None:
+        self._unclaimed.cancel()
         settings, cause = json.loads(payload), ""
         resolv_conf = settings["resolv_conf"].encode() or _resolv_conf()
         # Unless the resolver is on 127.0.0.1, the sandbox may run a DNS server of its own there.

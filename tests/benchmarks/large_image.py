@@ -2,14 +2,16 @@
 
     python tests/benchmarks/large_image.py [--files 20000] [--rounds 5]
 
-The agent edits one file. Each round runs that trial in an image that has only this file, and in one
-that has them all, and then makes the bare calls. Those include what could replace a whole read: the
-engine's list of changes, and a second container whose tools the agent cannot have touched.
+The agent edits one file. Each round runs two attempts in an image that has only this file, and two
+in one that has them all, and then makes the bare calls. Those include the least that can replace a
+whole read: the engine's list of changes, or a `find` that looks at each file's change time.
 It needs an engine with the test images at DOCKER_HOST.
 """
 
 import argparse
 import asyncio
+import contextlib
+import itertools
 import statistics
 import subprocess
 import sys
@@ -39,13 +41,33 @@ def build(files):
     return image
 
 
-async def trial(image):
+async def attempts(image):
+    """The seconds that a first and a second attempt take, on the clock and in this process."""
     spec = ab.SandboxSpec(image=image, network="none")
     task = ab.Task("t", "", ab.graders.Command("grep -q VALUE 0/0.py"), sandbox=spec)
     agent = ab.ContractLoader().from_command(EDIT)
-    result = await ab.run_trial(agent, task, driver=ab.DockerDriver(), store=None)
-    if not result.passed:
-        sys.exit(f"the trial in {image} did not pass: {result}")
+    moments = [now()]
+    run = await ab.evaluate(
+        agent,
+        [task],
+        driver=ab.DockerDriver(),
+        store=None,
+        attempts=2,
+        concurrency=1,
+        progress=False,
+        on_result=lambda _: moments.append(now()),
+    )
+    if not all(result.passed for result in run.results):
+        sys.exit(f"a trial in {image} did not pass: {run.results}")
+    return [less(end, start) for start, end in itertools.pairwise(moments)]
+
+
+def now():
+    return time.perf_counter(), time.process_time()
+
+
+def less(first, second):
+    return first[0] - second[0], first[1] - second[1]
 
 
 async def get(docker, container, endpoint, **params):
@@ -59,48 +81,51 @@ async def get(docker, container, endpoint, **params):
     return last
 
 
-async def list_from_a_second_container(docker, image):
-    listing = ["sh", "-c", "find /repo -printf '%i %C@ %p\\n' >/dev/null"]
-    container = await docker.containers.run({**IDLE, "Image": image, "Cmd": listing})
-    try:
-        await container.wait()
-    finally:
-        await container.delete(force=True)
+async def look_at_each_file(container):
+    process = await container.exec(["find", "/repo", "-cnewer", "/dev/fd"])
+    async with process.start() as stream:
+        while await stream.read_out():
+            pass
 
 
 async def measure(small, large, rounds):
-    clock, processor = defaultdict(list), defaultdict(list)
+    times = defaultdict(list)
 
     async def timed(name, call):
-        started, busy = time.perf_counter(), time.process_time()
+        started = now()
         result = await call
-        clock[name].append(time.perf_counter() - started)
-        processor[name].append(time.process_time() - busy)
+        times[name].append(less(now(), started))
         return result
 
-    await trial(large)  # This imports what is used, and brings the files into the page cache.
+    await attempts(large)  # This imports what is used, and brings the files into the page cache.
     async with aiodocker.Docker() as docker:
-        for _ in range(rounds):
-            await timed("a trial with one file", trial(small))
-            await timed("a trial with all", trial(large))
+
+        @contextlib.asynccontextmanager
+        async def edited():
             edit = ["sh", "-c", f"{EDIT} && echo edited && exec sleep 600"]
             container = await docker.containers.run({**IDLE, "Image": large, "Cmd": edit})
             try:
                 async for _ in container.log(stdout=True, follow=True):
                     break
-                await timed("one bare read", get(docker, container, "archive", path="/repo"))
-                changes = await timed("the list of changes", get(docker, container, "changes"))
+                yield container
             finally:
                 await container.delete(force=True)
-            await timed("a second container", list_from_a_second_container(docker, large))
-    for times in (clock, processor):
-        pairs = zip(times["a trial with all"], times["a trial with one file"], strict=True)
-        times["what the files add"] = [whole - least for whole, least in pairs]
 
-    read = statistics.median(clock["one bare read"])
+        for _ in range(rounds):
+            least, whole = await attempts(small), await attempts(large)
+            times["added to a first attempt"].append(less(whole[0], least[0]))
+            times["added to a second"].append(less(whole[1], least[1]))
+            async with edited() as container:
+                await timed("one bare read", get(docker, container, "archive", path="/repo"))
+                changes = await timed("the list of changes", get(docker, container, "changes"))
+            async with edited() as container:
+                await timed("a first bare find", look_at_each_file(container))
+                await timed("a second bare find", look_at_each_file(container))
+
+    read = statistics.median(seconds for seconds, _ in times["one bare read"])
     print(f"{'':24} {'median':>8} {'in reads':>9} {'caller busy':>12}")
-    for name, times in clock.items():
-        seconds, busy = statistics.median(times), statistics.median(processor[name])
+    for name, pairs in times.items():
+        seconds, busy = map(statistics.median, zip(*pairs, strict=True))
         print(f"{name:24} {seconds:6.2f} s {seconds / read:9.2f} {busy:10.2f} s")
     print(f"the list of changes {'has' if b'/repo/0/0.py' in changes else 'lacks'} the edit")
 

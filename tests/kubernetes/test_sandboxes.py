@@ -10,6 +10,7 @@ import agentbench as ab
 from agentbench.errors import SandboxError
 from support.agents import shell, write
 from support.kubernetes import REGISTRY, pods
+from support.large_images import FORGE, SWAP, ReadLog, both_views
 from support.runtimes import real_runtime
 from support.sandboxes import BUSYBOX, DEBIAN, docker_cli
 
@@ -153,3 +154,12 @@ async def test_a_cancelled_start_leaves_nothing(cluster, delay):
 
     with pytest.raises(asyncio.CancelledError):
         await opening
+
+
+async def test_only_the_changes_to_a_large_image_are_read_and_all_are_graded(cluster, docker):
+    log = ReadLog(cluster)
+
+    left, graded = await both_views(log, f"{FORGE} && {SWAP}")
+
+    assert graded == left
+    assert log.paths.count("/repo") == 1

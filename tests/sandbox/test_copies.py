@@ -185,3 +185,10 @@ async def test_dots_after_a_missing_folder_lead_nowhere(driver):
 
         with pytest.raises(NotFoundError):
             await sandbox.read_file("missing/../file")
+
+
+async def test_a_path_that_is_not_utf8_names_its_own_file(driver):
+    async with driver.open(ab.SandboxSpec(network="none")) as sandbox:
+        await sandbox.exec("echo right >$(printf 'a\\377'); echo wrong | tee a a\ufffd")
+
+        assert await sandbox.read_file(os.fsdecode(b"a\xff")) == b"right\n"

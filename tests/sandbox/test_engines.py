@@ -18,6 +18,7 @@ from agentbench.testing import DriverConformance
 from support import unavailable
 from support.agents import shell
 from support.engines import other_engine
+from support.large_images import FORGE, SWAP, ReadLog, both_views
 from support.network import Server, hello
 from support.runtimes import real_runtime
 from support.sandboxes import BUSYBOX, DEBIAN, docker_cli, owned
@@ -263,3 +264,12 @@ def test_the_first_of_the_usual_sockets_is_found(first, tmp_path):
     error = subprocess.check_output(command, env=env, text=True)
 
     assert [*SOCKETS, "no Docker engine was found"][first] in error
+
+
+async def test_only_the_changes_to_a_large_image_are_read_and_all_are_graded(driver):
+    log = ReadLog(driver)
+
+    left, graded = await both_views(log, f"{FORGE} && {SWAP}")
+
+    assert graded == left
+    assert log.paths.count("/repo") == 1

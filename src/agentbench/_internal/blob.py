@@ -109,9 +109,9 @@ class Blob:
                 data += part
             return data.ljust(size, b"\0")  # The file stops short of a hole at its end.
 
-    def open(self) -> io.BufferedReader:
-        """A blocking reader with a position of its own."""
-        return io.BufferedReader(_BlobReader(self), 1 << 16)
+    def open(self, start: int = 0, size: int | None = None) -> io.BufferedReader:
+        """A blocking reader with a position of its own, of all of it or of a part."""
+        return io.BufferedReader(_BlobReader(self, start, size), 1 << 16)
 
     def digest(self) -> str:
         return hashlib.file_digest(self.open(), "sha256").hexdigest()
@@ -128,9 +128,15 @@ class Blob:
 
 
 class _BlobReader(io.RawIOBase):
-    def __init__(self, blob: Blob) -> None:
+    def __init__(self, blob: Blob, start: int, size: int | None) -> None:
         self._blob = blob
+        self._start = start
+        self._fixed_size = size
         self._position = 0
+
+    @property
+    def _size(self) -> int:
+        return self._blob.size - self._start if self._fixed_size is None else self._fixed_size
 
     def readable(self) -> bool:
         return True
@@ -139,11 +145,12 @@ class _BlobReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._blob.size)[whence]
+        self._position = offset + (0, self._position, self._size)[whence]
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        data = self._blob.read_at(self._position, len(buffer))
+        left = max(0, self._size - self._position)
+        data = self._blob.read_at(self._start + self._position, min(left, len(buffer)))
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)

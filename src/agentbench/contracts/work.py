@@ -16,6 +16,7 @@ from agentbench.outcomes import (
     Failure,
     Outcome,
     RootCopy,
+    SharedCopy,
 )
 from agentbench.sandbox import Sandbox
 
@@ -60,14 +61,16 @@ class CapturedWork:
         return self.files_now is not None and self.files_now.lacks(path)
 
 
-async def take_baseline(sandbox: Sandbox, rules: WorkRules) -> Baseline:
+async def take_baseline(
+    sandbox: Sandbox, rules: WorkRules, shared: SharedCopy | None = None
+) -> Baseline:
     """Record the files as they are before the agent starts."""
     carry = [path for path in rules.carry if path.startswith("/")]
     if sandbox.workdir == "/":  # The root folder is no part of the work, so it covers no path.
         baseline = await Baseline.take(sandbox, carry)
         return attrs.evolve(baseline, root=await RootCopy.take(sandbox, rules.staged))
     carry = [path for path in carry if not within(path, sandbox.workdir)]
-    return await Baseline.take(sandbox, carry)
+    return await Baseline.take(sandbox, carry, shared)
 
 
 async def capture_work(

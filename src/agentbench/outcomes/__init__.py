@@ -10,6 +10,7 @@ from agentbench.outcomes.changes import (
     stored_form,
 )
 from agentbench.outcomes.collected import as_additions
+from agentbench.outcomes.folder_copy import SharedCopy
 from agentbench.outcomes.modes import only_mode_changed
 from agentbench.outcomes.notices import (
     MASKED_OUTPUT_WARNING,
@@ -31,6 +32,7 @@ __all__ = [
     "Failure",
     "Outcome",
     "RootCopy",
+    "SharedCopy",
     "apply_changes",
     "as_additions",
     "collected_of",

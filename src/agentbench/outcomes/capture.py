@@ -1,11 +1,11 @@
 """Finding the changes, by comparing a sandbox's files with a copy taken earlier.
 
-This needs nothing of the image, and nothing done to git or to dates can hide a change.
+Nothing done to git or to dates can hide a change.
 """
 
-import copy
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 
 import attrs
 from anyio import to_thread
@@ -15,6 +15,7 @@ from agentbench.errors import NotFoundError
 from agentbench.outcomes import modes, notices
 from agentbench.outcomes.archive import Manifest, Member, TaskPlace, write_archive
 from agentbench.outcomes.changes import Changes, changes_of, matching
+from agentbench.outcomes.folder_copy import FolderCopy, SharedCopy
 from agentbench.outcomes.masking import Survey, find_in_contents, find_in_names
 from agentbench.outcomes.root_folder import RootCopy
 from agentbench.outcomes.tree_patch import tree_patch
@@ -42,7 +43,7 @@ class Baseline:
 
     Attributes:
         workdir: The working folder, as the sandbox names it.
-        folder: Where that leads, if it is a link. `None` if there is no folder there.
+        working: The copy of it.
         carry: The absolute paths that are compared besides.
         files: The entries, by path from the working folder, or by absolute path if carried.
         skipped: What was left out.
@@ -50,36 +51,47 @@ class Baseline:
     """
 
     workdir: str
-    folder: str | None
+    working: FolderCopy
     carry: tuple[str, ...]
     files: dict[str, TreeFile] = attrs.field(repr=False)
     skipped: list[str]
     root: RootCopy | None = None
 
+    @property
+    def folder(self) -> str | None:
+        """Where `workdir` leads, if it is a link. `None` if there is no folder there."""
+        return self.working.path
+
     @classmethod
-    async def take(cls, sandbox: Sandbox, carry: Sequence[str] = ()) -> "Baseline":
-        """Copy the working folder, and the absolute paths in `carry`, which lie outside it."""
+    async def take(
+        cls, sandbox: Sandbox, carry: Sequence[str] = (), shared: SharedCopy | None = None
+    ) -> "Baseline":
+        """Copy the working folder, and the absolute paths in `carry`, which lie outside it.
+
+        With `shared`, this and `again` may ask the sandbox's own `find` what they need not read.
+        """
         trees = {path: await _tree(sandbox, path) for path in carry}
         # What is written through a carried link lands at its target, so that is carried too.
         for path, tree in list(trees.items()):
             root = tree.entries.get("")
             if root and root.issym():
                 trees |= await _linked_tree(sandbox, path, root.linkname)
-        return await cls._of(sandbox, trees)
+        working = await (shared.take(sandbox) if shared else FolderCopy.read(sandbox))
+        return await cls._of(sandbox, working, trees)
 
     async def again(self, sandbox: Sandbox) -> "Baseline":
         """Copy the same paths as they are now."""
         trees = {path: await _tree(sandbox, path) for path in self.carry}
-        return await self._of(sandbox, trees)
+        return await self._of(sandbox, await self.working.again(sandbox), trees)
 
     @classmethod
-    async def _of(cls, sandbox: Sandbox, carried: Mapping[str, Tree]) -> "Baseline":
-        folder, tree = await _working_folder(sandbox)
-
+    async def _of(
+        cls, sandbox: Sandbox, working: FolderCopy, carried: Mapping[str, Tree]
+    ) -> "Baseline":
         def index() -> dict[str, TreeFile]:
-            files = {name: TreeFile(tree, name, info) for name, info in tree.entries.items()}
+            files = dict(working.files)
             files.pop("", None)  # The working folder itself is not part of the work.
-            own = {sandbox.workdir, folder or "/"} - {"/"}
+            own = {sandbox.workdir, working.path or "/"} - {"/"}
             for root, other in carried.items():
                 for name, info in other.entries.items():
                     path = posixpath.join(root, name).rstrip("/")
@@ -90,10 +102,13 @@ class Baseline:
 
         return cls(
             workdir=sandbox.workdir,
-            folder=folder,
+            working=working,
             carry=tuple(carried),
             files=await to_thread.run_sync(index),
-            skipped=[line for each in (tree, *carried.values()) for line in each.skipped],
+            skipped=[
+                *working.skipped,
+                *(line for tree in carried.values() for line in tree.skipped),
+            ],
         )
 
     def lacks(self, path: str) -> bool:
@@ -265,7 +280,7 @@ class _BaselineComparison:
 def _differences(before: Baseline, after: Baseline, ignore: Sequence[str]) -> list[str]:
     old, new = before.files, after.files
     paths = old.keys() ^ new.keys()
-    paths |= {path for path, file in new.items() if path in old and not old[path].equals(file)}
+    paths |= {path for path, file in new.items() if not old.get(path, file).equals(file)}
     return sorted(paths.difference(matching(paths, ignore)))
 
 
@@ -305,21 +320,9 @@ def _members(
     for path in paths:
         if path in source.files:
             file = source.files[path]
-            info = copy.copy(file.info)
+            info = copy(file.info)
             info.mtime = dates.get(path, info.mtime)
             yield Member(path, info, file.open())
-
-
-async def _working_folder(sandbox: Sandbox) -> tuple[str | None, Tree]:
-    """The folder that the working folder's name leads to now, if there is one, and its files."""
-    try:
-        folder, tree = await copy_target(sandbox.backend, sandbox.workdir)
-    except NotFoundError:
-        return None, Tree(None)
-    root = tree.entries.get("")
-    if folder == "/" or (root and root.isdir()):
-        return folder, tree
-    return None, Tree(None)
 
 
 async def _linked_tree(sandbox: Sandbox, path: str, link: str) -> dict[str, Tree]:

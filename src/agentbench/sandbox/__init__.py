@@ -12,6 +12,7 @@ from agentbench.sandbox.details import Details, in_doubt, read_details
 from agentbench.sandbox.driver import SandboxDriver
 from agentbench.sandbox.entrypoint import await_health, for_another_user, start_entrypoint
 from agentbench.sandbox.image import Healthcheck, ImageFacts
+from agentbench.sandbox.listing import StartsFromImage, list_folder
 from agentbench.sandbox.network import (
     Network,
     NetworkLike,
@@ -113,6 +114,7 @@ __all__ = [
     "SharedFolder",
     "Sink",
     "Snapshot",
+    "StartsFromImage",
     "SupportsDiversion",
     "SupportsFootprint",
     "SupportsKillAll",
@@ -155,6 +157,7 @@ __all__ = [
     "intersect",
     "is_confined",
     "join",
+    "list_folder",
     "listen_to",
     "network_owner",
     "network_source",

@@ -23,7 +23,8 @@ _MAX_HEADERS = 1 << 20  # What the headers of one entry can take, with its name 
 class Tree:
     """The entries of a tar that are safe to use. Scanning it and reading from it both block.
 
-    It is empty until `scan` is called. A hard link reads as the file that it names.
+    It is empty until `scan` is called. After that, several threads can read it at once. A hard link
+    reads as the file that it names.
 
     Attributes:
         entries: Each entry, by its path below the tar's root. The root itself is `""`.
@@ -59,7 +60,7 @@ class Tree:
     def open(self, path: str) -> IO[bytes] | None:
         """Open a regular file. Return `None` for a folder or a link."""
         info = self.entries[path]
-        return self._tar.extractfile(info) if info.isreg() else None
+        return self._blob.open(info.offset_data, info.size) if info.isreg() else None
 
     def read(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
         info = self.entries[path]
@@ -106,7 +107,7 @@ class Tree:
                 target.unlink()  # Writing through a link that is there could land anywhere.
             content = self.open(path)
             if content is not None:
-                with _readable(), target.open("wb") as file:
+                with target.open("wb") as file:
                     _copy_with_holes(content, file)
                 # The caller can always read and write it, and it is never setuid.
                 target.chmod(info.mode & 0o755 | 0o600)
@@ -138,6 +139,8 @@ class TreeFile:
     def equals(self, other: "TreeFile") -> bool:
         """Whether the two have the same type, mode and content. Dates do not count."""
         mine, theirs = self.info, other.info
+        if mine is theirs:
+            return True
         if mine.issym() or theirs.issym():
             return mine.linkname == theirs.linkname
         return (mine.isdir(), mine.mode) == (theirs.isdir(), theirs.mode) and self.same_bytes(other)

@@ -17,6 +17,7 @@ _FOR_MAIN = (
     *("depends_on", "files", "volumes", "networks", "aliases", "offline"),
     *("cap_add", "cap_drop", "_options"),
 )
+_PLAIN = Service()  # Making one checks all of its fields, and every spec needs one.
 
 
 def as_services(services: Mapping[str, Service]) -> dict[str, Service]:
@@ -76,12 +77,12 @@ def _shares_in_a_circle(services: Mapping[str, Service], name: str) -> bool:
 
 def _not_for_main(service: Service) -> list[str]:
     names = [field.name for field in attrs.fields(Service) if field.name not in _FOR_MAIN]
-    return [name for name in names if getattr(service, name) != getattr(Service(), name)]
+    return [name for name in names if getattr(service, name) != getattr(_PLAIN, name)]
 
 
 def with_main(services: Mapping[str, Service]) -> dict[str, Service]:
     """Return the services with an entry for the agent's container, whether or not they had one."""
-    return {**services, MAIN: services.get(MAIN, Service())}
+    return {**services, MAIN: services.get(MAIN, _PLAIN)}
 
 
 def start_order(services: Mapping[str, Service]) -> list[str]:

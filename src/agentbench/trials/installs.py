@@ -1,4 +1,4 @@
-"""Installing once for the trials that share an image, by way of a snapshot."""
+"""What the trials of one image share: a snapshot of the install, and a copy of the repository."""
 
 import time
 from collections import Counter
@@ -10,10 +10,12 @@ import attrs
 from agentbench._internal.captures import package_of
 from agentbench._internal.concurrency import uninterrupted
 from agentbench.errors import InfrastructureError, SandboxError, SandboxLostError
+from agentbench.outcomes import SharedCopy
 from agentbench.sandbox import Sandbox, SandboxDriver, SandboxSpec, Snapshot, build_options_of
 from agentbench.tasks import Task
 
 WORTH_SECONDS = 0.5  # A shorter install costs less than starting from a snapshot saves.
+_MAX_COPIES = 8  # Each takes disk, and a budget runs all first attempts before any second.
 Install = Callable[[Sandbox], Awaitable[bytes]]
 
 
@@ -43,6 +45,7 @@ class SharedInstalls:
     def __init__(self, planned: Iterable[Task] | None = None) -> None:
         self._left = None if planned is None else Counter(map(install_key, planned))
         self._shared: dict[Hashable, _Shared] = {}
+        self._copies: dict[Hashable, SharedCopy] = {}  # The one that was used last comes last.
 
     async def open(
         self, task: Task, driver: SandboxDriver, spec: SandboxSpec, install: Install
@@ -60,6 +63,14 @@ class SharedInstalls:
             return Installed(await shared.snapshot.open(spec), shared.log)
         return await open_and_install(driver, spec, install)
 
+    def folder_copy(self, task: Task) -> SharedCopy:
+        """The copy of the working folder that the task's trials start their own from."""
+        key = install_key(task)
+        self._copies[key] = self._copies.pop(key, SharedCopy())
+        if len(self._copies) > _MAX_COPIES:
+            del self._copies[next(iter(self._copies))]
+        return self._copies[key]
+
     async def done(self, task: Task) -> None:
         if self._left is not None:
             key = install_key(task)
@@ -68,10 +79,12 @@ class SharedInstalls:
                 await self._drop(key)
 
     async def aclose(self) -> None:
+        self._copies.clear()
         for key in list(self._shared):
             await self._drop(key)
 
     async def _drop(self, key: Hashable) -> None:
+        self._copies.pop(key, None)
         shared = self._shared.pop(key, None)
         if shared and shared.snapshot:
             await uninterrupted(shared.snapshot.aclose())

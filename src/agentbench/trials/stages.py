@@ -16,7 +16,7 @@ from agentbench.contracts import (
 )
 from agentbench.errors import AgentBenchError, ArtifactError
 from agentbench.journals import Journal, find_journal
-from agentbench.outcomes import Baseline, Failure, Outcome
+from agentbench.outcomes import Baseline, Failure, Outcome, SharedCopy
 from agentbench.sandbox import Sandbox
 from agentbench.stores import LocalStore, Store
 from agentbench.tasks import Task
@@ -67,10 +67,17 @@ class Prepared:
     baseline: Baseline
 
 
-async def set_up_task(request: TrialRequest, sandbox: Sandbox) -> Prepared:
-    await request.task.prepare(sandbox, secrets=request.secrets)
-    launch = await launch_of(request, request.task, sandbox)
-    return Prepared(launch, await take_baseline(sandbox, rules_of(launch).work))
+async def set_up_task(
+    request: TrialRequest, installs: SharedInstalls | None, sandbox: Sandbox
+) -> Prepared:
+    task = request.task
+    await task.prepare(sandbox, secrets=request.secrets)
+    launch = await launch_of(request, task, sandbox)
+    # In place, a change that a forged `find` hid would be graded unseen, so all is read there.
+    shared = None
+    if task.grading == "fresh":
+        shared = installs.folder_copy(task) if installs else SharedCopy()
+    return Prepared(launch, await take_baseline(sandbox, rules_of(launch).work, shared))
 
 
 async def launch_of(request: TrialRequest, task: Task, sandbox: Sandbox) -> Launch:

@@ -140,19 +140,27 @@ async def _in_the_agents_sandbox(
         installed = await open_sandbox(request, installs, draft, watch)
     async with installed.sandbox as sandbox:
         await records.save(INSTALL_LOG, installed.log)
-        run = run_steps if request.task.steps else _run_once
-        outcome = await run(request, sandbox, draft, watch)
+        if request.task.steps:
+            outcome = await run_steps(request, sandbox, draft, watch)
+        else:
+            outcome = await _run_once(request, installs, sandbox, draft, watch)
         await draft.live.save_service_logs()
         await records.commit_outcome(draft.snapshot())
         draft.has_outcome = True
     return outcome
 
 
-async def _run_once(request: TrialRequest, sandbox: Sandbox, draft: Draft, watch: Watch) -> Outcome:
+async def _run_once(
+    request: TrialRequest,
+    installs: SharedInstalls | None,
+    sandbox: Sandbox,
+    draft: Draft,
+    watch: Watch,
+) -> Outcome:
     """Set up a task without steps, run its agent, and store the work."""
     task, records = request.task, draft.records
     async with draft.stage("setup", watch):
-        prepared = await set_up_task(request, sandbox)
+        prepared = await set_up_task(request, installs, sandbox)
     outcome = await _agent_and_collection(request, prepared, sandbox, draft, watch)
 
     if watch.hogged and (task.grading == "fresh" or outcome.error):

@@ -2,10 +2,12 @@
 
 Podman's endpoint for reading is not used. It takes the path as a pattern, follows a link at its
 end, leaves out whatever is named `dev`, `proc` or `sys`, and does not report a copy that fails
-halfway. The image's own `tar` reads in its place.
+halfway. The image's own `tar` reads in its place. It also reads a path that is not UTF-8, which
+Docker 20.10 takes for another.
 """
 
 import posixpath
+import re
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
 
@@ -21,6 +23,7 @@ from agentbench.sandbox import Capture
 from agentbench.secrets import Mask
 
 _MISSING = 44  # An exit code of pack.sh.
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")  # How `os.fsdecode` keeps such a byte.
 
 
 async def put(
@@ -39,8 +42,8 @@ async def put(
 
 async def get(engine: Engine, container: DockerContainer, path: str) -> AsyncGenerator[bytes]:
     """Stream a tar of `path`. Raises `NotFoundError` if that, or the container, is not there."""
-    is_podman = (await engine.describe()).is_podman
-    source = _from_tar(container, path) if is_podman else _from_endpoint(engine, container, path)
+    needs_tar = (await engine.describe()).is_podman or _NOT_UTF8.search(path)
+    source = _from_tar(container, path) if needs_tar else _from_endpoint(engine, container, path)
     async with aclosing(source) as chunks:
         async for chunk in chunks:
             yield chunk

@@ -35,6 +35,8 @@ class Container:
     Its PID 1 is init.sh, which runs as root so that it can end anyone's processes.
     """
 
+    starts_from_image = True
+
     def __init__(self, engine: Engine, network: ContainerNetwork | BorrowedNetwork) -> None:
         self.engine = engine
         self.user = ""

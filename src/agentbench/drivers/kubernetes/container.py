@@ -28,6 +28,7 @@ class PodContainer:
 
     disk_path: str | None = None  # Nothing of it is on this machine.
     overrun: str | None = None
+    starts_from_image = True
 
     def __init__(self, pod: Pod, name: str, network: PodNetwork, *, sets_network: bool) -> None:
         self.pod = pod

@@ -8,7 +8,9 @@ import nox
 PROJECT = nox.project.load_toml("pyproject.toml")
 EVERYTHING = bool(os.environ.get("AGENTBENCH_TEST_EVERYTHING"))
 WORKERS = min(os.cpu_count() + 1, 4)  # One more than the cores, as many tests wait.
-AWAIT_IMAGES = 'until [ -e "$AGENTBENCH_TEST_ENGINES/ready" ]; do sleep 1; done'
+AWAIT_COMPONENTS = (  # See .ci/run.
+    'cd "$AGENTBENCH_TEST_ENGINES"; until [ -s set-up ]; do sleep 1; done; exit "$(cat set-up)"'
+)
 nox.options.envdir = os.environ.get("AGENTBENCH_NOX_FOLDER", ".nox")
 nox.options.default_venv_backend = "uv|venv"
 # uv compiles nothing, so with this set each Python that a test starts compiles all that it imports.
@@ -39,7 +41,7 @@ def check(session):
         session.run(*pytest, "-m", "not heavy and not slow", *session.posargs)
         return
     session.run("python", "tests/support/real_agents.py")
-    session.run("timeout", "600", "sh", "-c", AWAIT_IMAGES, external=True)
+    session.run("timeout", "1200", "sh", "-c", AWAIT_COMPONENTS, external=True)
     session.run(*pytest, "--cov", "--cov-fail-under=90", "--durations=25", *session.posargs)
     session.run("pytest", "-q", "-m", "heavy")
 

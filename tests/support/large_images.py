@@ -9,7 +9,7 @@ FROM {DEBIAN}
 WORKDIR /repo
 RUN mkdir one two && echo 1 >one/f && echo 2 >two/f && echo old >edited && ln -s one link \\
     && for n in 1 2 3; do mkdir -p many/$n && seq 300 | split -l 1 - many/$n/1; done \\
-    && truncate -s 64M large && touch -d 2001-01-01 edited one/f two/f one two
+    && truncate -s 24M large && touch -d 2001-01-01 edited one/f two/f one two
 """
 FORGE = "echo new >edited && touch -d 2001-01-01 edited"
 SWAP = "mv one spare && mv two one && mv spare two && touch -d 2001-01-01 one two"

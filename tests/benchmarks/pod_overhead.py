@@ -4,7 +4,8 @@
 
 Each trial writes one file and checks it in place, 4 at a time. The bare calls create a pod of one
 container, watch it start, copy a file in, run two commands and delete it. They restrict no network.
-They also run with an idle Python in a second container, the least that could restrict one.
+They also run with an idle Python in a second container, the least that could restrict one, and
+then with a read of the folder before and after the agent as well.
 It needs the cluster of .ci/cluster at AGENTBENCH_TEST_CLUSTER.
 """
 
@@ -29,10 +30,11 @@ from support.sandboxes import DEBIAN
 
 AT_ONCE = 4
 WRITE, CHECK = "echo hello >out.txt", "grep -qx hello out.txt"
+READ = "tar -cf - /mnt"  # An empty folder.
 SETTLE_SECONDS = 5  # The node is still removing pods when the last call returns.
 
 
-async def bare(namespace, trials, _network, *, sidecar=False):
+async def bare(namespace, trials, _network, *, sidecar=False, capture=False):
     settings = kubeconfig()
     cluster, user = settings["clusters"][0]["cluster"], settings["users"][0]["user"]
     tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
@@ -67,8 +69,12 @@ async def bare(namespace, trials, _network, *, sidecar=False):
                 async for line in changes.content:
                     if json.loads(line)["object"]["status"]["phase"] == "Running":
                         break
+            if capture:
+                await execute(name, READ)
             await execute(name, "cat >INSTRUCTION.md", b"Write the file.")
             await execute(name, WRITE)
+            if capture:
+                await execute(name, READ)
             passed = await execute(name, CHECK)
             await (await http.delete(f"{pods}/{name}?gracePeriodSeconds=0")).read()
         return passed
@@ -84,6 +90,10 @@ async def bare(namespace, trials, _network, *, sidecar=False):
 
 async def bare_with_a_sidecar(namespace, trials, network):
     return await bare(namespace, trials, network, sidecar=True)
+
+
+async def bare_with_a_capture_too(namespace, trials, network):
+    return await bare(namespace, trials, network, sidecar=True, capture=True)
 
 
 async def ours(namespace, trials, network):
@@ -123,7 +133,7 @@ def main():
     parser.add_argument("--network", choices=["none", "open"], default="none")
     options = parser.parse_args()
     os.environ["KUBECONFIG"] = str(cluster_folder() / "kubeconfig")
-    found = {bare: [], bare_with_a_sidecar: [], ours: []}
+    found = {bare: [], bare_with_a_sidecar: [], bare_with_a_capture_too: [], ours: []}
     with new_namespace() as namespace:
         measure(ours, namespace, 1, options.network)  # For the imports.
         for _ in range(options.rounds):

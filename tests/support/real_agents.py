@@ -89,10 +89,15 @@ def gateway_to(provider, model, **options):
 
 
 async def install(names):
-    for name in names:
+    slots = asyncio.Semaphore(2)  # One downloads while the other unpacks.
+
+    async def build(name):
         contract = getattr(ab.agents, name)(model="m")
-        await contract.runtime.build()
+        async with slots:
+            await contract.runtime.build()
         print(contract.name, contract.version, flush=True)
+
+    await asyncio.gather(*map(build, names))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What each layer of a small trial adds to bare Engine API calls.
 
-    python tests/benchmarks/layers.py [--trials 8] [--rounds 9]
+    python tests/benchmarks/layers.py [--trials 8] [--rounds 21]
 
 Each row does what the one above does, and more. They take turns in short batches, 4 trials at a
 time, so that a machine whose speed drifts slows them all alike. It needs an engine with the test
@@ -103,17 +103,18 @@ async def measure(trials, rounds, store):
             times[name].append([end - start for start, end in zip(started, clocks(), strict=True)])
 
     print(f"{'ms a trial':24} {'clock':>6} {'/ bare':>7} {'processors':>11} {'caller':>7}")
-    least = statistics.median(row[0] for row in times["bare calls"]) / trials * 1000
     for name, rows in times.items():
         columns = zip(*rows, strict=True)
         clock, busy, caller = (statistics.median(each) / trials * 1000 for each in columns)
-        print(f"{name:24} {clock:6.0f} {clock / least:7.2f} {busy:11.0f} {caller:7.0f}")
+        pairs = zip(rows, times["bare calls"], strict=True)
+        ratio = statistics.median(row[0] / least[0] for row, least in pairs)
+        print(f"{name:24} {clock:6.0f} {ratio:7.2f} {busy:11.0f} {caller:7.0f}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=8)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as store:
         asyncio.run(measure(options.trials, options.rounds, store))

@@ -3,9 +3,9 @@
 Nothing done to git or to dates can hide a change.
 """
 
+import copy
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 
 import attrs
 from anyio import to_thread
@@ -280,7 +280,7 @@ class _BaselineComparison:
 def _differences(before: Baseline, after: Baseline, ignore: Sequence[str]) -> list[str]:
     old, new = before.files, after.files
     paths = old.keys() ^ new.keys()
-    paths |= {path for path, file in new.items() if not old.get(path, file).equals(file)}
+    paths |= {path for path, file in new.items() if path in old and not old[path].equals(file)}
     return sorted(paths.difference(matching(paths, ignore)))
 
 
@@ -320,7 +320,7 @@ def _members(
     for path in paths:
         if path in source.files:
             file = source.files[path]
-            info = copy(file.info)
+            info = copy.copy(file.info)
             info.mtime = dates.get(path, info.mtime)
             yield Member(path, info, file.open())
 

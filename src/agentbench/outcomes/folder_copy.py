@@ -20,9 +20,8 @@ from agentbench.sandbox import (
     read_tree,
 )
 
-# A listing pays from about 2,000 small files on. An entry takes as long to read as this many bytes.
-_ENTRY_COST = 16 << 10
-_WORTH_LISTING = 2000 * _ENTRY_COST
+_ENTRY_COST = 16 << 10  # Apart from its content, an entry takes as long to read as this many bytes.
+_WORTH_LISTING = 2000 * _ENTRY_COST  # A smaller folder is as quick to read again as to list.
 _MAX_PARTS = 8  # Each is a call of its own.
 _MAX_PART_BYTES = 128 << 20  # With a larger one all is read again, under the limits for a folder.
 
@@ -35,8 +34,8 @@ class FolderCopy:
         path: Where its name leads, if that is a link. `None` if there is no folder there.
         files: Its entries, by their paths below it.
         skipped: What was left out.
-        listed: The path for each row of `list_folder` that will show its entry to be unchanged.
-            With none, a later copy reads all again.
+        listed: Rows of `list_folder`, each with its path. An entry is unchanged if a later listing
+            has the same row. If this is empty, a later copy reads the whole folder again.
     """
 
     path: str | None
@@ -86,7 +85,7 @@ class FolderCopy:
         files = dict(kept.files)
         for part in parts:
             tree = await read_tree(sandbox, posixpath.join(sandbox.workdir, part), _MAX_PART_BYTES)
-            if tree.skipped or not tree.entries:  # A special file has come.
+            if tree.skipped or not tree.entries:  # The part is, or holds, a special file.
                 return None
             files |= await to_thread.run_sync(_files_of, tree, part)
         return attrs.evolve(kept, files=files)
@@ -124,12 +123,13 @@ def _covering(changed: Iterable[str], kept: Mapping[str, TreeFile]) -> list[str]
 
     The names come from the sandbox. So only folders that were kept are gone into, and never a link.
     """
-    ways: defaultdict[str, set[str]] = defaultdict(set)  # From each folder, towards the changes.
+    # For each folder, those of its entries that have changed or that hold a change.
+    changed_in: defaultdict[str, set[str]] = defaultdict(set)
     for path in changed:
         if path and not {"", ".", ".."}.isdisjoint(path.split("/")):
             return [""]
-        while path and path not in ways[posixpath.dirname(path)]:
-            ways[posixpath.dirname(path)].add(path)
+        while path and path not in changed_in[posixpath.dirname(path)]:
+            changed_in[posixpath.dirname(path)].add(path)
             path = posixpath.dirname(path)
 
     parts: list[str] = []
@@ -137,8 +137,9 @@ def _covering(changed: Iterable[str], kept: Mapping[str, TreeFile]) -> list[str]
     while waiting:
         path = waiting.popleft()
         is_kept_folder = path in kept and kept[path].info.isdir()
-        if is_kept_folder and len(parts) + len(waiting) + len(ways[path]) <= _MAX_PARTS:
-            waiting.extend(sorted(ways[path]))
+        parts_if_split = len(parts) + len(waiting) + len(changed_in[path])
+        if is_kept_folder and parts_if_split <= _MAX_PARTS:
+            waiting.extend(sorted(changed_in[path]))
         else:
             parts.append(path)
     return parts

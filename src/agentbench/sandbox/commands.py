@@ -218,6 +218,28 @@ class RunningCommand:
         return header.memory_kills > self._header.memory_kills
 
 
+async def try_as_root(
+    backend: SandboxBackend,
+    argv: Sequence[str],
+    *,
+    max_output: int,
+    timeout: float,
+    stdin: bytes = b"",
+) -> ExecResult | None:
+    """Run a command that helps to read a sandbox's files, or return `None` if it is refused.
+
+    The files can be read even from a sandbox that runs no more commands. Nothing is masked, since
+    the output names files, and a name may hold a secret.
+    """
+    command = RunningCommand(backend, Mask(), max_output)
+    try:
+        return await command.run(argv, stdin=stdin, user="0", timeout=timeout)
+    except (EngineError, SandboxLostError):
+        raise
+    except SandboxError:
+        return None
+
+
 def _invoke(script_name: str, *arguments: str) -> tuple[list[str], bytes]:
     return scripts.invocation(scripts.source(__package__, script_name), *arguments)
 

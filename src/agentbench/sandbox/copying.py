@@ -12,11 +12,10 @@ from anyio import to_thread
 
 from agentbench._internal.blob import CHUNK, Blob, disk_needed
 from agentbench._internal.concurrency import uninterrupted
-from agentbench.errors import EngineError, SandboxError, SandboxLostError, TooLargeError
+from agentbench.errors import SandboxError, TooLargeError
 from agentbench.sandbox.archives import MAX_ENTRIES, Tree
-from agentbench.sandbox.commands import RunningCommand
+from agentbench.sandbox.commands import try_as_root
 from agentbench.sandbox.protocols import SandboxBackend
-from agentbench.secrets import Mask
 
 MAX_ARCHIVE = 16 << 30
 _MANY_ENTRIES = 200_000  # Past this, a folder is counted before any more of it is copied.
@@ -54,14 +53,10 @@ async def _count_inside(backend: SandboxBackend, path: str) -> int:
     """Have the sandbox count the entries, up to one past the limit. Return 0 if it cannot."""
     script = r"""find "$1" -print0 | tr -cd '\000' | head -c "$2" | wc -c"""
     argv = ["/bin/sh", "-c", script, "sh", path, str(MAX_ENTRIES + 1)]
+    result = await try_as_root(backend, argv, max_output=100, timeout=_TIMEOUT_SECONDS)
     try:
-        result = await RunningCommand(backend, Mask(), 100).run(
-            argv, user="0", timeout=_TIMEOUT_SECONDS
-        )
-        return int(result.stdout)
-    except (EngineError, SandboxLostError):
-        raise
-    except (SandboxError, ValueError):  # The copy counts too, so only time is lost.
+        return int(result.stdout) if result else 0
+    except ValueError:  # The copy counts too, so only time is lost.
         return 0
 
 

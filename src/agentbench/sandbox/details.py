@@ -13,11 +13,9 @@ import attrs
 from anyio import to_thread
 
 from agentbench._internal.blob import CHUNK, is_zeros
-from agentbench.errors import EngineError, SandboxError, SandboxLostError
 from agentbench.sandbox.archives import TreeFile
-from agentbench.sandbox.commands import RunningCommand
+from agentbench.sandbox.commands import try_as_root
 from agentbench.sandbox.protocols import SandboxBackend
-from agentbench.secrets import Mask
 
 # BusyBox gives the fraction only in %y. A name can hold a line end, but never two slashes.
 _SCRIPT = "xargs -0 stat -c '%Y %b %B %y %n//' --"
@@ -58,13 +56,10 @@ async def read_details(backend: SandboxBackend, files: Mapping[str, TreeFile]) -
     if not files:
         return Details()
     names = b"\0".join(map(os.fsencode, files))
-    # Nothing is masked: the names are only compared with our own, and one may hold a secret.
-    command = RunningCommand(backend, Mask(), 2 * (len(names) + 200 * len(files)))
-    try:
-        result = await command.run(["/bin/sh", "-c", _SCRIPT], stdin=names, user="0", timeout=300)
-    except (EngineError, SandboxLostError):
-        raise
-    except SandboxError:  # The work can be read even from a sandbox that runs no more commands.
+    max_output = 2 * (len(names) + 200 * len(files))
+    argv = ["/bin/sh", "-c", _SCRIPT]
+    result = await try_as_root(backend, argv, max_output=max_output, timeout=300, stdin=names)
+    if result is None:
         return Details()
     return await to_thread.run_sync(_parse, result.stdout, files)
 

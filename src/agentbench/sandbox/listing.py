@@ -12,10 +12,8 @@ import os
 from typing import Protocol, runtime_checkable
 
 from agentbench._internal import scripts
-from agentbench.errors import EngineError, SandboxError, SandboxLostError
-from agentbench.sandbox.commands import RunningCommand
+from agentbench.sandbox.commands import try_as_root
 from agentbench.sandbox.protocols import SandboxBackend
-from agentbench.secrets import Mask
 
 _MAX_BYTES = 32 << 20
 _TIMEOUT_SECONDS = 60
@@ -36,14 +34,7 @@ async def list_folder(backend: SandboxBackend, folder: str) -> set[str]:
     are not trusted.
     """
     argv = ["/bin/sh", "-c", scripts.source(__package__, "listing.sh"), "sh", folder]
-    # Nothing is masked: the names are only used as paths, and one may hold a secret.
-    command = RunningCommand(backend, Mask(), _MAX_BYTES)
-    try:
-        result = await command.run(argv, user="0", timeout=_TIMEOUT_SECONDS)
-    except (EngineError, SandboxLostError):
-        raise
-    except SandboxError:  # The work can be read even from a sandbox that runs no more commands.
-        return set()
-    if not result.ok or len(result.stdout) >= _MAX_BYTES:
+    result = await try_as_root(backend, argv, max_output=_MAX_BYTES, timeout=_TIMEOUT_SECONDS)
+    if result is None or not result.ok or len(result.stdout) >= _MAX_BYTES:
         return set()
     return set(os.fsdecode(result.stdout).split("\0")[:-1])

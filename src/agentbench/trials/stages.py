@@ -73,7 +73,8 @@ async def set_up_task(
     task = request.task
     await task.prepare(sandbox, secrets=request.secrets)
     launch = await launch_of(request, task, sandbox)
-    # In place, a change that a forged `find` hid would be graded unseen, so all is read there.
+    # A shared copy relies on the sandbox's `find`, which the agent could replace to hide a change.
+    # A hidden change never reaches a clean room, but it would count in grading in place.
     shared = None
     if task.grading == "fresh":
         shared = installs.folder_copy(task) if installs else SharedCopy()

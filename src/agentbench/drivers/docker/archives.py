@@ -2,8 +2,8 @@
 
 Podman's endpoint for reading is not used. It takes the path as a pattern, follows a link at its
 end, leaves out whatever is named `dev`, `proc` or `sys`, and does not report a copy that fails
-halfway. The image's own `tar` reads in its place. It also reads a path that is not UTF-8, which
-Docker 20.10 takes for another.
+halfway. The image's own `tar` reads in its place. That `tar` is also used on Docker for a path that
+is not UTF-8, since Docker 20.10 changes such a path and so looks for the wrong file.
 """
 
 import posixpath

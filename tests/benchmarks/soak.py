@@ -9,6 +9,7 @@ with 1 unless every trial ends with the verdict that it would have had undisturb
 import argparse
 import asyncio
 import json
+import logging
 import os
 import random
 import resource
@@ -47,6 +48,7 @@ DESCRIPTORS = 128
 TRIALS_PER_FAULT = 14
 STALL_SECONDS = 600
 UNFINISHED = 3
+LOOP_LOG = "asyncio.log"  # It gets the errors of tasks that nothing waited for.
 
 
 def is_wrong(number):
@@ -80,6 +82,7 @@ async def call(trials, url, bucket):
         if result.grade:
             print(result.task_id, flush=True)
 
+    logging.getLogger("asyncio").addHandler(logging.FileHandler(Path("..", LOOP_LOG)))
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS, hard_limit))
     run = await ab.evaluate(
@@ -127,6 +130,8 @@ class Soak:
             wrong += [f"left on the engine: {item}" for item in on_the_engine() - before]
             wrong += [f"left in the store: {u['Key']}" for u in self.minio.open_uploads(self.store)]
             wrong += [f"left on disk: {path}" for path in self.scratch.iterdir()]
+        if logged := (self.folder / LOOP_LOG).read_text():
+            wrong.append(f"the caller's event loop logged:\n{logged}")
         return wrong + list(self.check_processes())
 
     def check_processes(self):

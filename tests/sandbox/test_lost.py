@@ -118,3 +118,18 @@ async def test_a_trial_whose_sandbox_goes_before_the_agent_starts_is_tried_again
     [result] = run.results
     assert result.passed
     assert [earlier.error.blame for earlier in result.tries] == ["infrastructure"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", [0, 0.2])
+async def test_measuring_a_container_that_closes_meanwhile_ends_in_a_sandbox_error(docker, delay):
+    async def keep_measuring(backend):
+        while True:
+            await backend.footprint()
+
+    async with docker.open(ab.SandboxSpec(network="none")) as sandbox:
+        measuring = asyncio.create_task(keep_measuring(sandbox.backend))
+        await asyncio.sleep(delay)
+
+    with pytest.raises(ab.SandboxError):
+        await measuring

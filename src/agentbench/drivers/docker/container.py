@@ -43,6 +43,7 @@ class Container:
         self._network = network
         self._container = engine.docker.containers.container(f"agentbench-{uuid.uuid4().hex[:20]}")
         self._init: Stream | None = None
+        self._is_closing = False
         self._request_lock = anyio.Lock()
         self.disk_path: str | None = None
         self.overrun: str | None = None  # The driver sets no bounds of its own on disk or memory.
@@ -139,6 +140,7 @@ class Container:
             return str(image["Id"])
 
     async def aclose(self) -> None:
+        self._is_closing = True
         try:
             await self._network.aclose()
         finally:
@@ -153,7 +155,7 @@ class Container:
         assert self._init is not None
         async with self._request_lock:
             with anyio.fail_after(60):
-                with suppress(AssertionError):  # aiodocker asserts a live connection.
+                with suppress(AssertionError, RuntimeError):  # aiodocker's for a dead connection.
                     await self._init.write_in(line)
                     while reply := await self._init.read_out():
                         if line in reply.data:
@@ -169,8 +171,14 @@ class Container:
             raise
         except FAILURES as error:
             raise await self._diagnose(error) from error
+        except RuntimeError as error:  # aiohttp raises this once its client is closed.
+            if not self._is_closing:
+                raise
+            raise await self._diagnose(error) from error
 
     async def _diagnose(self, error: Exception) -> SandboxError:
+        if self._is_closing:
+            return SandboxError(f"the sandbox was closed during a call: {error}")
         if shortage_behind(error):
             return EngineError(f"this machine could not make a call to Docker: {error}")
         try:

@@ -18,7 +18,8 @@ async def measured(engine: Engine, container: DockerContainer, known: Footprint)
     """Return `known` with the container's memory and disk filled in."""
     endpoint = f"containers/{container.id}/stats"
     async with await engine.get(endpoint, **{"stream": "false", "one-shot": "true"}) as response:
-        memory = (await response.json()).get("memory_stats", {}).get("stats", {})
+        stats = await response.json() or {}  # The reply is empty if the container ends meanwhile.
+    memory = stats.get("memory_stats", {}).get("stats", {})
     own_memory = memory.get("total_rss", memory.get("anon", 0))  # In cgroups v1 and v2.
     named_files = (await container.show(size="true")).get("SizeRw") or 0
     return attrs.evolve(known, memory=own_memory, disk=named_files + await _unlinked(container))

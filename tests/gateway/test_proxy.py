@@ -100,6 +100,16 @@ async def test_a_stand_in_key_serves_one_trial_and_dies_with_it():
             await http.post(url, headers=headers, json={"model": "m"})
 
 
+@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer of-its-own"}])
+async def test_a_call_without_the_stand_in_key_leaves_a_warning(headers):
+    async with rigged() as rig:
+        await rig.post("/v1/messages", headers=headers)
+
+    [warning] = rig.session.warnings
+    assert "/v1/messages" in warning
+    assert "did not send the API key" in warning
+
+
 async def test_the_provider_gets_the_real_key_and_only_the_headers_it_needs():
     async with rigged() as rig:
         extra = {"anthropic-beta": "b", "Cookie": "c", "OpenAI-Organization": "o"}

@@ -29,6 +29,7 @@ _CONTROL_TIMEOUT = 20  # Seconds.
 _OVER_CAP = "The cost cap has been reached."  # A replay knows such a call by these words.
 _NOT_SENT = "The gateway refused a call. {}."
 _NOT_SERVED = "The agent asked for {}, which the gateway does not serve."
+_WRONG_KEY = "The gateway refused {}, as the agent did not send the API key from its environment."
 
 
 class Dispatcher:
@@ -95,6 +96,10 @@ class Dispatcher:
         reply = parse(answer.body)
         self._record(asked.ended(status=answer.status, refused=True, error=str(error), reply=reply))
         return answer.retried(False)
+
+    def note_wrong_key(self, asked: AgentRequest) -> None:
+        """Such a call is not recorded, because another program on the machine may have made it."""
+        self._notices.add(_WRONG_KEY, [asked.path])
 
     async def _send_under_cap(
         self,

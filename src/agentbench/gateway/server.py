@@ -120,8 +120,10 @@ class _Proxy:
             stream=endpoint.stream,
             headers=_headers_to_pass_on(http),
         )
-        answer = self._check_key(http, asked) or await self._call(http, asked, caller)
-        return await caller.finish(answer)
+        refusal = self._check_key(http, asked)
+        if refusal and route.is_metered and not self._closing:
+            self.dispatcher.note_wrong_key(asked)
+        return await caller.finish(refusal or await self._call(http, asked, caller))
 
     def _not_served(self, http: web.BaseRequest) -> Answer:
         status = self._rules.unknown_route_status

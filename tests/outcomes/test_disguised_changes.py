@@ -2,14 +2,13 @@
 
 import agentbench as ab
 from support.agents import shell
+from support.large_images import FORGE, SWAP
 
 # Enough of them that the copies are kept on disk.
 SETUP = """
     mkdir one two many && echo 1 >one/f && echo 2 >two/f && echo old >edited
     seq 300000 | split -l 1000 - many/ && touch -d 2001-01-01 edited one/f two/f one two
 """
-FORGE = "echo new >edited && touch -d 2001-01-01 edited"
-SWAP = "mv one spare && mv two one && mv spare two && touch -d 2001-01-01 one two"
 BLIND = """
     for tool in find stat tar ls; do
         path=$(command -v $tool) && rm "$path" && cp /bin/true "$path" || exit

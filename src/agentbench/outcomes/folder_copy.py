@@ -107,7 +107,8 @@ class SharedCopy:
 
     async def take(self, sandbox: Sandbox) -> FolderCopy:
         """Copy the working folder of a sandbox in which no agent has run."""
-        if not isinstance(sandbox.backend, StartsFromImage):
+        backend = sandbox.backend
+        if not (isinstance(backend, StartsFromImage) and backend.starts_from_image):
             return await FolderCopy.read(sandbox)
         async with self._lock:
             if self._first is None:

@@ -21,7 +21,7 @@ _TIMEOUT_SECONDS = 60
 
 @runtime_checkable
 class StartsFromImage(Protocol):
-    """A backend that is a new container of an image."""
+    """A backend that can say whether it is a new container of an image."""
 
     starts_from_image: bool
 

@@ -11,6 +11,7 @@ from aiohttp import web
 import agentbench as ab
 from agentbench.testing import Reply, ScriptedModel
 from support import mcp_server
+from support.harbor_steps import as_users
 from support.real_agents import gateway_to, installed, told
 from support.sandboxes import DEBIAN
 
@@ -158,3 +159,16 @@ async def test_it_resumes_its_session_where_a_task_asks(name, resume, local):
     assert (told(second, "walrus"), told(second, "Noted well.")) == (resume, resume)
     assert result.usage.output_tokens == 10
     assert result.journal.output_tokens == (8 if name == "aider" else 10)  # It counts by itself.
+
+
+@pytest.mark.parametrize("name", ["claude_code", "opencode"])
+async def test_it_resumes_its_session_as_another_user(name, docker, tmp_path):
+    agent = await installed(name)
+    task = as_users(tmp_path, "root", "worker").configure(resume=True)
+
+    async with ScriptedModel("Noted well.", "It was that.") as provider:
+        gateway = gateway_to(provider, "m")
+        result = await ab.run_trial(agent, task, driver=docker, store=None, gateway=gateway)
+
+    assert [step.exit_code for step in result.steps] == [0, 0], result.stderr
+    assert told(provider.requests[-1], "Noted well.")

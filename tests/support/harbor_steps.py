@@ -1,6 +1,6 @@
 """Harbor tasks with steps or collect hooks, in the form of `support.harbor.TASKS`."""
 
-from support.harbor import FROM, rewarding
+from support.harbor import FROM, load, rewarding
 from support.sandboxes import BUSYBOX, DEBIAN
 
 # Harbor needs a working folder that the image has.
@@ -283,3 +283,14 @@ TASKS = {
         {"reward": 0},
     ),
 }
+
+
+def as_users(folder, *users, test=None):
+    """A task with a step for each user, named after it. In `test`, STEP stands for that name."""
+    accounts = "RUN useradd -m worker && useradd -m other && mkdir -m 777 /app\nWORKDIR /app\n"
+    files = {**NO_SINGLE_STEP, "environment/Dockerfile": FROM + accounts}
+    config = ""
+    for user in users:
+        files |= step(user, (test or rewarding("true")).replace("STEP", user))
+        config += f'{tables(user)}agent.user = "{user}"\n'
+    return load(folder, config, files).configure(network="none")

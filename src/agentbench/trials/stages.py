@@ -17,7 +17,7 @@ from agentbench.contracts import (
 from agentbench.errors import AgentBenchError, ArtifactError
 from agentbench.journals import Journal, find_journal
 from agentbench.outcomes import Baseline, Failure, Outcome, SharedCopy
-from agentbench.sandbox import Sandbox
+from agentbench.sandbox import Sandbox, SandboxSpec
 from agentbench.stores import LocalStore, Store
 from agentbench.tasks import Task
 from agentbench.trials.blame import blame_for
@@ -25,6 +25,14 @@ from agentbench.trials.draft import Draft
 from agentbench.trials.installs import Installed, SharedInstalls, open_and_install
 from agentbench.trials.request import TrialRequest
 from agentbench.trials.strain import Watch
+
+
+def spec_for_agent(request: TrialRequest) -> SandboxSpec:
+    """The spec of a sandbox in which the agent's own code may run."""
+    spec = request.contract.sandbox_spec(request.task)
+    if isinstance(request.store, LocalStore):  # It holds other trials' work.
+        return attrs.evolve(spec, hidden=(*spec.hidden, request.store.path))
+    return spec
 
 
 async def open_sandbox(
@@ -35,9 +43,7 @@ async def open_sandbox(
 ) -> Installed:
     """A sandbox with the agent in it. An install that it has to run is a stage of its own."""
     contract, task = request.contract, request.task
-    spec = contract.sandbox_spec(task)
-    if isinstance(request.store, LocalStore):  # It holds other trials' work.
-        spec = attrs.evolve(spec, hidden=(*spec.hidden, request.store.path))
+    spec = spec_for_agent(request)
 
     def adopt(sandbox: Sandbox) -> None:
         sandbox.mask = request.mask

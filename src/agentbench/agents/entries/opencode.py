@@ -38,6 +38,7 @@ def _setup(job: Job) -> Setup:
         ],
         env={
             "OPENCODE_CONFIG": f"{STATE}/opencode.json",
+            "OPENCODE_DB": f"{STATE}/opencode.db",  # Its sessions must outlast a change of user.
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
             "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",

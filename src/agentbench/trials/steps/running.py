@@ -32,7 +32,8 @@ from agentbench.trials.result import JOURNAL, excerpt
 from agentbench.trials.stages import FoundJournal, Prepared, collect, launch_of
 from agentbench.trials.step_result import StepResult, in_folder, step_folder
 from agentbench.trials.steps import outputs, sums
-from agentbench.trials.steps.controls import blame_for_setup
+from agentbench.trials.steps.controls import Control
+from agentbench.trials.steps.handover import AgentPaths
 from agentbench.trials.steps.scoring import (
     final_judgement,
     judgement_without_grading,
@@ -51,6 +52,8 @@ async def run_steps(request: TrialRequest, sandbox: Sandbox, draft: Draft, watch
     # The provider's own tools are withheld throughout if any step's network is restricted.
     strictest = min(launches, key=lambda launch: network_of(launch, request.gateway) == "open")
     trial = _Trial(request, sandbox, draft, watch, Workspace(sandbox))
+    if any(rules_of(launch).user for launch in launches):
+        trial.agent_paths = AgentPaths(sandbox.owner[0], {request.contract.bundle_path})
     try:
         async with metered(request, strictest, sandbox, draft, watch) as trial.session:
             for step, part, launch in zip(request.task.steps, parts, launches, strict=True):
@@ -78,6 +81,7 @@ class _Trial:
     draft: Draft
     watch: Watch
     workspace: Workspace
+    agent_paths: AgentPaths | None = None
     session: AgentSession | None = None
     _work: list[StepWork] = attrs.Factory(list)
     grader_logs: list[bytes] = attrs.Factory(list)
@@ -157,10 +161,12 @@ class _Trial:
         self, part: Task, launch: Launch
     ) -> tuple[Prepared, Sandbox, StagedAgent] | Failure:
         """Once an agent has run it may be why this fails, so a control then decides the blame."""
-        request = self.request
+        request, prepared = self.request, None
         try:
             prepared = Prepared(launch, await self.workspace.begin(part, launch, request.secrets))
             view = await as_user(self.sandbox, rules_of(launch).user)
+            if self.agent_paths:
+                await self.agent_paths.hand_over(view, launch)
             staged = await stage_agent(launch, view, request.secrets, request.gateway, self.session)
         except (SetupError, SandboxError) as error:
             if (
@@ -173,7 +179,10 @@ class _Trial:
             log = error.log if isinstance(error, SetupError) else b""
             await self.draft.save_log(self._key(SETUP_LOG), log)
             driver, earlier = self.watch.driver(request.driver), self.draft.result.steps
-            return await blame_for_setup(str(error), part, earlier, driver, request.secrets)
+            control = Control(str(error), part, earlier, request, driver)
+            if prepared is None:
+                return await control.blame_for_setup()
+            return await control.blame_for_staging(launch, self.session)
         self.sandbox.mask = view.mask
         return prepared, view, staged
 

@@ -13,6 +13,7 @@ import asyncio
 import json
 import logging
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -57,12 +58,19 @@ async def tasks_on_their_own_images(count):
     return tasks
 
 
-def installed_in_each(agent):
+async def apt_hosts():
+    """They must be allowed by name, as a wildcard would not admit a mirror at a private address."""
+    async with DRIVER.open(ab.SandboxSpec(network="none")) as sandbox:
+        sources = await sandbox.exec("cat /etc/apt/sources.list")
+    return re.findall(r"://([^/]+)", sources.stdout.decode())
+
+
+async def installed_in_each(agent):
     mirrors = read_mirrors()
     return attrs.evolve(agent, runtime=None).configure(
         bundle={"npmrc": mirrors.for_the_builder()["npmrc"], "trusted.pem": mirrors.certificates},
         install=INSTALL.format(prefix=ab.Runtime.path, packages=" ".join(agent.runtime.npm)),
-        install_network=["*.org", *mirrors.allowlist()],
+        install_network=[*await apt_hosts(), *mirrors.allowlist()],
     )
 
 
@@ -110,7 +118,7 @@ async def measure(name, images, concurrency):
     added = await seconds_added(name, tasks)
     print(f"{agent.name} {agent.version} on {images} images: {counter.builds} install")
     print(f"it adds {statistics.median(added):.2f} s to a trial, and at most {max(added):.2f} s")
-    each = await seconds_for_a_run(name, installed_in_each(agent), tasks, concurrency)
+    each = await seconds_for_a_run(name, await installed_in_each(agent), tasks, concurrency)
     print(f"installed in each image: {each:.1f} s")
     print(f"installed once, with an empty cache: {cold:.1f} s, {each / cold:.1f} times as fast")
     print(f"with a warm cache: {warm:.1f} s, {each / warm:.1f} times as fast")

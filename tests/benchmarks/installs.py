@@ -2,10 +2,10 @@
 
     python tests/benchmarks/installs.py [--agent codex] [--images 12] [--concurrency 4]
 
-It needs an engine with the test images at DOCKER_HOST. This process must reach conda-forge, PyPI,
-npm and Debian's mirror, and the sandboxes reach them through it. The images have no Node, so the
-install in each gets that from Debian and then the agent from npm. The agent fixes a bug as a
-scripted model tells it to.
+It needs `npm`, and an engine with the test images at DOCKER_HOST. This process must reach
+conda-forge, PyPI, npm and Debian's mirror, and the sandboxes reach them through it. The images have
+no Node, so the install in each gets that from Debian and then the agent from npm. The agent fixes a
+bug as a scripted model tells it to.
 """
 
 import argparse
@@ -58,11 +58,12 @@ async def tasks_on_their_own_images(count):
     return tasks
 
 
-async def apt_hosts():
+async def package_hosts():
     """They must be allowed by name, as a wildcard would not admit a mirror at a private address."""
     async with DRIVER.open(ab.SandboxSpec(network="none")) as sandbox:
         sources = await sandbox.exec("cat /etc/apt/sources.list")
-    return re.findall(r"://([^/]+)", sources.stdout.decode())
+    registry = subprocess.check_output(["npm", "config", "get", "registry"])
+    return re.findall(r"://([^/]+)", (sources.stdout + registry).decode())
 
 
 async def installed_in_each(agent):
@@ -70,7 +71,7 @@ async def installed_in_each(agent):
     return attrs.evolve(agent, runtime=None).configure(
         bundle={"npmrc": mirrors.for_the_builder()["npmrc"], "trusted.pem": mirrors.certificates},
         install=INSTALL.format(prefix=ab.Runtime.path, packages=" ".join(agent.runtime.npm)),
-        install_network=[*await apt_hosts(), *mirrors.allowlist()],
+        install_network=[*await package_hosts(), *mirrors.allowlist()],
     )
 
 

@@ -98,7 +98,10 @@ class Dispatcher:
         return answer.retried(False)
 
     def note_wrong_key(self, asked: AgentRequest) -> None:
-        """Such a call is not recorded, because another program on the machine may have made it."""
+        """Warn of a call that lacked the trial's key.
+
+        The call is not recorded, because another program on the machine may have made it.
+        """
         self._notices.add(_WRONG_KEY, [asked.path])
 
     async def _send_under_cap(

@@ -155,7 +155,8 @@ class Container:
         assert self._init is not None
         async with self._request_lock:
             with anyio.fail_after(60):
-                with suppress(AssertionError, RuntimeError):  # aiodocker's for a dead connection.
+                # aiodocker raises one of these if the connection has ended.
+                with suppress(AssertionError, RuntimeError):
                     await self._init.write_in(line)
                     while reply := await self._init.read_out():
                         if line in reply.data:

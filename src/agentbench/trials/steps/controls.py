@@ -29,7 +29,7 @@ class Control:
     driver: SandboxDriver
 
     async def blame_for_setup(self) -> Failure:
-        """For a failure of the task's own setup."""
+        """Repeat the task's own setup, and blame the agent if that works."""
         task = untouched(self.part)
         try:
             async with self.driver.open(task.sandbox_spec()) as sandbox:
@@ -39,7 +39,10 @@ class Control:
         return self._succeeded()
 
     async def blame_for_staging(self, launch: Launch, session: AgentSession | None) -> Failure:
-        """For a failure to ready the agent, once the setup had run. That may need its install."""
+        """Repeat the setup and the agent's staging, and blame the agent if both work.
+
+        The agent is installed first, because its staging may use what the install brings.
+        """
         request = self.request
         secrets, gateway = request.secrets, request.gateway
         async with self.driver.open(spec_for_agent(request)) as sandbox:

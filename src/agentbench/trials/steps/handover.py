@@ -31,6 +31,7 @@ class AgentPaths:
 
 
 def _paths_of(launch: Launch) -> set[str]:
+    """The folders that are staged for the agent, and the places where it writes its outputs."""
     staging, outputs = rules_of(launch).staging, launch.outputs
     paths = set(staging.folders)
     paths.update(entry.path for entry in staging.files if entry.content is None and not entry.link)

@@ -180,7 +180,7 @@ class _Trial:
             await self.draft.save_log(self._key(SETUP_LOG), log)
             driver, earlier = self.watch.driver(request.driver), self.draft.result.steps
             control = Control(str(error), part, earlier, request, driver)
-            if prepared is None:
+            if prepared is None:  # The task's own setup failed, before the agent's staging.
                 return await control.blame_for_setup()
             return await control.blame_for_staging(launch, self.session)
         self.sandbox.mask = view.mask

@@ -40,7 +40,7 @@ def under_harbor(command, tasks, jobs, who):
 def harbors_rewards(result):
     if result["verifier_result"]:
         return result["verifier_result"]["rewards"]
-    return (result["exception_info"] or {}).get("exception_type")
+    return (result["exception_info"] or {}).get("exception_message")
 
 
 def our_rewards(result):
@@ -58,17 +58,13 @@ async def here(tasks):
     return rewards
 
 
-async def both(command, tasks, jobs):
-    harbors = [asyncio.to_thread(under_harbor, command, tasks, jobs, who) for who in AGENTS]
-    ours, solution, idle = await asyncio.gather(here(tasks), *harbors)
-    return ours, solution | idle
-
-
 def main(command, *names):
     with tempfile.TemporaryDirectory() as folder:
         chosen = {name: TASKS[name] for name in names or TASKS}
         tasks = harbor.write_tasks(Path(folder, "tasks"), chosen)
-        ours, theirs = asyncio.run(both(command, tasks, Path(folder, "jobs")))
+        ours, theirs = asyncio.run(here(tasks)), {}
+        for who in AGENTS:  # In turn: under Harbor, two trials cannot have the same fixed subnet.
+            theirs |= under_harbor(command, tasks, Path(folder, "jobs"), who)
     for key, rewards in ours.items():
         if rewards == theirs.get(key):
             print(f"{key[0]:24} {key[1]:9} same      {rewards}")

@@ -62,8 +62,11 @@ def main(command, *names):
     with tempfile.TemporaryDirectory() as folder:
         chosen = {name: TASKS[name] for name in names or TASKS}
         tasks = harbor.write_tasks(Path(folder, "tasks"), chosen)
-        ours, theirs = asyncio.run(here(tasks)), {}
-        for who in AGENTS:  # In turn: under Harbor, two trials cannot have the same fixed subnet.
+        ours = asyncio.run(here(tasks))
+        theirs = {}
+        # One job at a time. If a task's Compose file names a subnet, Harbor asks Docker for that
+        # subnet in each trial, and Docker refuses it while another trial has it.
+        for who in AGENTS:
             theirs |= under_harbor(command, tasks, Path(folder, "jobs"), who)
     for key, rewards in ours.items():
         if rewards == theirs.get(key):
